@@ -1,0 +1,55 @@
+import { Simd } from "../simd";
+import { Minifloat } from "./minifloat";
+
+/** The element half of a `Format`, for E2M1 codes stored two to a byte, the even column in the low nibble. */
+export class E2m1 {
+  @inline mask(): v128 {
+    return v128.load32_splat(memory.data<u32>([0x0f0f0f0f]));
+  }
+
+  @inline integers(table: v128, mask: v128, word: v128, part: i32): v128 {
+    return Simd.lookUp(table, E2m1.nibbles(mask, word, part));
+  }
+
+  @inline floatPair(lowBytes: v128, highBytes: v128, mask: v128, word: v128, pair: i32): v128 {
+    // With each row's first two bytes in the low half, zipping puts every row back in its own lane.
+    const split = i8x16.shuffle(word, word, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    return E2m1.floats(lowBytes, highBytes, E2m1.nibbles(mask, split, pair >> 1), pair & 1);
+  }
+
+  @inline floatRun(lowBytes: v128, highBytes: v128, mask: v128, codes: v128, eighth: i32): v128 {
+    const inOrder = Simd.zipBytes(E2m1.nibbles(mask, codes, 0), E2m1.nibbles(mask, codes, 1), eighth >> 1);
+    return E2m1.floats(lowBytes, highBytes, inOrder, eighth & 1);
+  }
+
+  @inline encode(a: v128, b: v128, c: v128, d: v128): v128 {
+    const magnitudes = E2m1.narrow(E2m1.magnitude(a), E2m1.magnitude(b), E2m1.magnitude(c), E2m1.magnitude(d));
+    // Saturating narrows keep the sign bit, of -0 too.
+    const signs = v128.and(i16x8.shr_u(E2m1.narrow(a, b, c, d), 4), i8x16.splat(8));
+    return v128.or(magnitudes, signs);
+  }
+
+  @inline pack(first: v128, second: v128): v128 {
+    const lowByte = i16x8.splat(0xff);
+    return i8x16.narrow_i16x8_u(
+      v128.and(v128.or(first, i16x8.shr_u(first, 4)), lowByte),
+      v128.and(v128.or(second, i16x8.shr_u(second, 4)), lowByte),
+    );
+  }
+
+  @inline private static nibbles(mask: v128, bytes: v128, high: i32): v128 {
+    return v128.and(high === 0 ? bytes : i16x8.shr_u(bytes, 4), mask);
+  }
+
+  @inline private static floats(lowBytes: v128, highBytes: v128, codes: v128, half: i32): v128 {
+    return Simd.zipBytes(Simd.lookUp(lowBytes, codes), Simd.lookUp(highBytes, codes), half);
+  }
+
+  @inline private static magnitude(v: v128): v128 {
+    return Minifloat.encodeMagnitude(v, 1, 1, 6);
+  }
+
+  @inline private static narrow(a: v128, b: v128, c: v128, d: v128): v128 {
+    return i8x16.narrow_i16x8_s(i16x8.narrow_i32x4_s(a, b), i16x8.narrow_i32x4_s(c, d));
+  }
+}

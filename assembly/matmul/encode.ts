@@ -1,0 +1,148 @@
+// Turning runs of binary32 activations into operands (see operands.ts).
+
+import { Arithmetic, BLOCK, Encoding, Product } from "../abi";
+import { Tables } from "../formats/format";
+import { Magnitudes, Simd } from "../simd";
+import { Operands } from "./operands";
+
+/** Odd random numbers, one for each column of a block. */
+const DITHER_KEYS = memory.data<u32>([
+0x3b5f6c81, 0xe02e13f9, 0x0d77f09b, 0x25c7b74f, 0x1925038d, 0xa235d9ad, 0xdf0aecb7, 0x59d36037, 0x8b1ea787, 0x9c0e5e45, 0xcec97ac5, 0x7f3ad48d, 0x4a71216f, 0x50ee7301, 0x0c3b1a79, 0xaeb45b81, 0xdb44ae8f, 0x7444226f, 0x7976309b, 0x47f47fc9, 0x777df079, 0x145a3827, 0x775f4799, 0x595674cb, 0x25839fd9, 0x3137eca7, 0x206fc6f3, 0x2d384967, 0x751a77ad, 0xbde7dc3f, 0xb95707e1, 0xfc57d361
+], 16);
+
+class Integers {
+  /** A number in (-0.5, 0.5) for each of four columns, unrelated to that of any other column. */
+  @inline static dither(column: u32, blockKey: v128): v128 {
+    const random = i32x4.mul(v128.load(DITHER_KEYS + column * 4), blockKey);
+    // 127/128 of 2^-32: short enough of a half that whole numbers up to 2^15 always round back to themselves.
+    return f32x4.mul(f32x4.convert_i32x4_s(random), f32x4.splat(2.3101165e-10));
+  }
+
+  @inline static blockKey(block: u32): v128 {
+    let key = (block + 1) * 0x9e3779b1;
+    key = (key ^ (key >>> 15)) * 0x85ebca6b;
+    return i32x4.splat((key ^ (key >>> 13)) | 1);
+  }
+
+  /** Eight values times `factor`, rounded to i16. Adding 1.5 · 2^23 leaves the integer in the low bits. */
+  @inline static round(dithered: bool, values: usize, column: u32, factor: v128, blockKey: v128): v128 {
+    const pusher = f32x4.splat(12582912);
+    let a = f32x4.mul(v128.load(values + column * 4), factor);
+    let b = f32x4.mul(v128.load(values + column * 4, 16), factor);
+    if (dithered) {
+      a = f32x4.add(a, Integers.dither(column, blockKey));
+      b = f32x4.add(b, Integers.dither(column + 4, blockKey));
+    }
+    return i16x8.narrow_i32x4_s(i32x4.sub(f32x4.add(a, pusher), pusher), i32x4.sub(f32x4.add(b, pusher), pusher));
+  }
+
+  /** Sixteen i16 values, each within a byte, as four steps of bytes. */
+  @inline static byteSteps(a: v128, b: v128): v128 {
+    const bytes = i8x16.narrow_i16x8_s(a, b);
+    return i8x16.shuffle(bytes, bytes, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+  }
+
+  /** Eight i16 values as four steps of shorts: the order in which `Shorts.widen` leaves a word. */
+  @inline static shortSteps(v: v128): v128 {
+    return i16x8.shuffle(v, v, 0, 4, 2, 6, 1, 5, 3, 7);
+  }
+
+  /** Stores the steps of 16 columns, and returns their sums as `writeEnds` takes them. */
+  @inline static writeSteps(isShorts: bool, at: usize, stride: u32, a: v128, b: v128): v128 {
+    if (isShorts) {
+      Operands.put(Operands.put(at, stride, Integers.shortSteps(a)), stride, Integers.shortSteps(b));
+      return i32x4.add(i32x4.extadd_pairwise_i16x8_s(a), i32x4.extadd_pairwise_i16x8_s(b));
+    }
+    Operands.put(at, stride, Integers.byteSteps(a, b));
+    return i32x4.extadd_pairwise_i16x8_s(i16x8.add(a, b));
+  }
+
+  /** Lanes 0 and 1 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
+  @inline static writeEnds(arithmetic: Arithmetic, start: usize, end: usize, sums: v128, offset: i32, scale: f32): void {
+    const low = -offset * (i32x4.extract_lane(sums, 0) + i32x4.extract_lane(sums, 1));
+    const high = -offset * (i32x4.extract_lane(sums, 2) + i32x4.extract_lane(sums, 3));
+    store<i32>(start, arithmetic === Arithmetic.BytePairs ? (high << 16) | (low & 0xffff) : low + high);
+    store<f32>(end, scale);
+  }
+}
+
+/** The value of one unit in a block whose largest magnitude has these bits. */
+function int16Step(largest: i32): f32 {
+  // A power of two, so that whole numbers and most BF16 values stay exact. The carry keeps the result within ±32639,
+  // which is 256 times one signed byte plus another.
+  return reinterpret<f32>(max(((largest + 0x20000) >> 23) - 14, 17) << 23);
+}
+
+/** Fills `steps` with the value of one unit in each block. Returns the bits of the largest magnitude. */
+export function chooseSteps(encoding: Encoding, values: usize, count: u32, steps: usize): i32 {
+  let largestOfAll = 0;
+  for (let block: u32 = 0; block < count; block++) {
+    const largest = i32x4.extract_lane(Simd.maxOfLanes(Magnitudes.of(values + block * BLOCK * 4, BLOCK)), 0);
+    const step = encoding === Encoding.Int16 ? int16Step(largest) : reinterpret<f32>(max(largest, 1 << 27)) / 127;
+    store<f32>(steps + block * 4, step);
+    largestOfAll = max(largestOfAll, largest);
+  }
+  return largestOfAll;
+}
+
+/**
+ * Writes `count` blocks of listed row `index` as integers. `steps` has a binary32 for every `stepColumns` values. With
+ * `Encoding.Codes` the values are whole numbers already, each worth `xUnit` of a step.
+ */
+export function encodeIntegers(
+  job: Product,
+  index: u32,
+  firstBlock: u32,
+  count: u32,
+  values: usize,
+  steps: usize,
+  stepColumns: u32,
+  xUnit: f32,
+): void {
+  const offset = Tables.offset(job.weights.tables);
+  const unit = Tables.unit(job.weights.tables) * xUnit;
+  const arithmetic = job.arithmetic;
+  const isShorts = arithmetic === Arithmetic.Shorts;
+  const dithered = job.encoding === Encoding.Int16;
+  const divided = job.encoding !== Encoding.Codes;
+  const split = job.planes > 1;
+  const group = job.group;
+  const stride = Operands.stride(job);
+  const stepShift = ctz(stepColumns);
+  let at = Operands.address(job, index * job.planes, firstBlock);
+  const toHighPlane = split ? Operands.address(job, index * 2 + 1, firstBlock) - at : 0;
+  for (let block: u32 = 0; block < count; block++, values += BLOCK * 4) {
+    const blockKey = Integers.blockKey(firstBlock + block);
+    for (let column: u32 = 0; column < <u32>BLOCK; at += stride) {
+      const step = load<f32>(steps + ((block * BLOCK + column) >> stepShift) * 4);
+      const factor = f32x4.splat(divided ? <f32>1 / step : 1);
+      const start = at;
+      let sums = i32x4.splat(0);
+      let highSums = sums;
+      at += stride;
+      for (const end = column + group; column < end; column += 16, at += (isShorts ? 8 : 4) * stride) {
+        let a = Integers.round(dithered, values, column, factor, blockKey);
+        let b = Integers.round(dithered, values, column + 8, factor, blockKey);
+        if (split) {
+          const highA = i16x8.shr_s(i16x8.add(a, i16x8.splat(128)), 8);
+          const highB = i16x8.shr_s(i16x8.add(b, i16x8.splat(128)), 8);
+          highSums = i32x4.add(highSums, Integers.writeSteps(false, at + toHighPlane, stride, highA, highB));
+          a = i16x8.sub(a, i16x8.shl(highA, 8));
+          b = i16x8.sub(b, i16x8.shl(highB, 8));
+        }
+        sums = i32x4.add(sums, Integers.writeSteps(isShorts, at, stride, a, b));
+      }
+      Integers.writeEnds(arithmetic, start, at, sums, offset, step * unit);
+      if (split) Integers.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
+    }
+  }
+}
+
+/** Writes `count` blocks in kernel order, with `stride` bytes from one value to the next. */
+export function encodeFloats(at: usize, stride: u32, values: usize, count: u32): void {
+  for (const end = values + count * BLOCK * 4; values !== end; values += 32) {
+    const a = v128.load(values);
+    const b = v128.load(values, 16);
+    at = Operands.put(Operands.put(at, stride, Simd.evenLanes(a, b)), stride, Simd.oddLanes(a, b));
+  }
+}

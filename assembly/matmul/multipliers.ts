@@ -1,0 +1,93 @@
+// The ways to multiply, one for each `Arithmetic`. A step takes four bytes of one activation row, the same in every
+// lane, and a vector of weights with a row in each lane.
+
+import { Simd } from "../simd";
+
+export interface Multiplier {
+  /** Columns in a step. */
+  columns(): u32;
+  step(x: v128, weights: v128, sum: v128): v128;
+  /** A group's sums as binary32. `ones` is the value of `Ones.load()`. */
+  toFloats(sum: v128, ones: v128): v128;
+}
+
+export class Ones {
+  /** Read from memory, so that engines keep it in a register and do not rebuild it. */
+  @inline static load(): v128 {
+    return v128.load32_splat(memory.data<u32>([0x00010001]));
+  }
+}
+
+@final
+export class Floats {
+  @inline columns(): u32 {
+    return 1;
+  }
+
+  @inline step(x: v128, weights: v128, sum: v128): v128 {
+    return Simd.madd(x, weights, sum);
+  }
+
+  @inline toFloats(sum: v128, _ones: v128): v128 {
+    return sum;
+  }
+}
+
+@final
+export class Shorts {
+  /** Of each lane's four unsigned bytes, the first and third (`part` 0) or the second and fourth. */
+  @inline static widen(bytes: v128, lowBytes: v128, part: i32): v128 {
+    return part === 0 ? v128.and(bytes, lowBytes) : i16x8.shr_u(bytes, 8);
+  }
+
+  @inline static lowBytes(): v128 {
+    return v128.load32_splat(memory.data<u32>([0x00ff00ff]));
+  }
+
+  @inline columns(): u32 {
+    return 2;
+  }
+
+  @inline step(x: v128, weights: v128, sum: v128): v128 {
+    return i32x4.add(sum, i32x4.dot_i16x8_s(x, weights));
+  }
+
+  @inline toFloats(sum: v128, _ones: v128): v128 {
+    return f32x4.convert_i32x4_s(sum);
+  }
+}
+
+/** For CPUs that have a four-way byte dot product. */
+@final
+export class Bytes {
+  @inline columns(): u32 {
+    return 4;
+  }
+
+  @inline step(x: v128, weights: v128, sum: v128): v128 {
+    return i32x4.relaxed_dot_i8x16_i7x16_add_s(x, weights, sum);
+  }
+
+  @inline toFloats(sum: v128, _ones: v128): v128 {
+    return f32x4.convert_i32x4_s(sum);
+  }
+}
+
+/**
+ * For CPUs that have only the two-way one: sums stay in 16 bits until the group ends. They may wrap on the way, but
+ * each half lane ends as the sum of 16 products of at most 128 · 12, which fits.
+ */
+@final
+export class BytePairs {
+  @inline columns(): u32 {
+    return 4;
+  }
+
+  @inline step(x: v128, weights: v128, sum: v128): v128 {
+    return i16x8.add(sum, i16x8.relaxed_dot_i8x16_i7x16_s(x, weights));
+  }
+
+  @inline toFloats(sum: v128, ones: v128): v128 {
+    return f32x4.convert_i32x4_s(i32x4.dot_i16x8_s(sum, ones));
+  }
+}

@@ -1,0 +1,160 @@
+// One tile of a product: some rows of X times some panels of W.
+
+import { Arithmetic, BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
+import { Format } from "../formats/format";
+import { Bf16, clear, copy, Simd } from "../simd";
+import { directFloats, directIntegers } from "./direct";
+import { expandFloats, expandIntegers } from "./expand";
+import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
+import { Operands, RowReport } from "./operands";
+import { multiplyPanel } from "./panel";
+
+/** Scratch memory holds the expanded weights, then the sums as [panel][operand row][8]. */
+const EXPANDED_BYTES: u32 = 32768;
+const SUM_BYTES: u32 = PANEL * 4;
+/** Steps to expand at a time: half of a 32 KB cache. */
+const EXPANDED_STEPS: u32 = 512;
+/** Operands up to this size stay in the second-level cache while the weights stream past in memory order. */
+const CACHED_OPERAND_BYTES: u32 = 262144;
+
+export class Panels {
+  @inline static count(job: Product): u32 {
+    return (job.weights.rows + PANEL - 1) / PANEL;
+  }
+
+  @inline static matrix(job: Product, panel: u32): Matrix {
+    return panel < job.weights.rows / PANEL ? job.weights : job.lastPanel;
+  }
+
+  /** The panel's first tile in that matrix. */
+  @inline static tile(job: Product, panel: u32): u32 {
+    return panel < job.weights.rows / PANEL ? panel * job.weights.blocks : 0;
+  }
+}
+
+function sumDirectly<F extends Format, M extends Multiplier>(
+  job: Product,
+  firstRow: u32,
+  rows: u32,
+  panel: u32,
+  sums: usize,
+): void {
+  const columns = changetype<M>(0).columns();
+  const matrix = Panels.matrix(job, panel);
+  const tile = Panels.tile(job, panel);
+  for (let row: u32 = 0; row < rows; row += columns === 4 ? 2 : 1) {
+    const x = Operands.address(job, firstRow + row, 0);
+    const rowSums = sums + row * SUM_BYTES;
+    if (columns === 1) directFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, x, rowSums);
+    else directIntegers<F, M>(rows - row, job.group, matrix, tile, x, job.operandBytes, rowSums);
+  }
+}
+
+/** `panels` take turns over each stretch of K, so that the operands for it are read from cache. */
+function sumExpanded<F extends Format, M extends Multiplier>(
+  job: Product,
+  firstRow: u32,
+  rows: u32,
+  firstPanel: u32,
+  panels: u32,
+  sums: usize,
+  expanded: usize,
+): void {
+  const columns = changetype<M>(0).columns();
+  const stretch = (EXPANDED_STEPS * columns) / BLOCK;
+  for (let block: u32 = 0; block < job.weights.blocks; block += stretch) {
+    const blocks = min(stretch, job.weights.blocks - block);
+    const x = Operands.address(job, firstRow, block);
+    for (let panel: u32 = 0; panel < panels; panel++) {
+      const matrix = Panels.matrix(job, firstPanel + panel);
+      const tile = Panels.tile(job, firstPanel + panel) + block;
+      if (columns === 1) expandFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, blocks, expanded);
+      else expandIntegers<F, M>(job.group, matrix, tile, blocks, expanded);
+      multiplyPanel<M>(rows, job.group, blocks, expanded, x, job.operandBytes, sums + panel * rows * SUM_BYTES);
+    }
+  }
+}
+
+function sum<F extends Format, M extends Multiplier>(
+  job: Product,
+  firstRow: u32,
+  rows: u32,
+  firstPanel: u32,
+  panels: u32,
+  scratch: usize,
+): void {
+  const together = job.direct !== 0 || job.operandBytes <= CACHED_OPERAND_BYTES / rows ? 1 : panels;
+  for (let panel: u32 = 0; panel < panels; panel += together) {
+    const sums = scratch + EXPANDED_BYTES + panel * rows * SUM_BYTES;
+    if (job.direct !== 0) sumDirectly<F, M>(job, firstRow, rows, firstPanel + panel, sums);
+    else sumExpanded<F, M>(job, firstRow, rows, firstPanel + panel, together, sums, scratch);
+  }
+}
+
+function addOutliers<F extends Format>(job: Product, report: RowReport, panel: u32, sums: usize): void {
+  for (let index: u32 = 0; index < report.outliers; index++) {
+    const outlier = report.outlier(index);
+    directFloats<F>(false, Panels.matrix(job, panel), Panels.tile(job, panel) + load<u32>(outlier), 1, outlier + 4, sums);
+  }
+}
+
+/** Writes one row's share of Y. Its sums for each panel are `stride` bytes apart. */
+function writeRow(job: Product, index: u32, firstPanel: u32, panels: u32, sums: usize, stride: u32): void {
+  const valueBytes = job.y.blockBytes / BLOCK;
+  const rowStart = job.y.origin + load<u32>(job.rowList + index * 4) * job.y.rowBytes;
+  const rowEnd = rowStart + job.y.rowBytes;
+  const bias = job.bias;
+  const planes = job.planes;
+  for (let column = firstPanel * PANEL; panels > 0; panels--, column += PANEL, sums += stride) {
+    let a = v128.load(sums);
+    let b = v128.load(sums, 16);
+    if (planes > 1) {
+      a = f32x4.add(a, v128.load(sums, 32));
+      b = f32x4.add(b, v128.load(sums, 48));
+    }
+    if (bias !== 0) {
+      a = f32x4.add(a, v128.load(bias + column * 4));
+      b = f32x4.add(b, v128.load(bias + column * 4, 16));
+    }
+    const y = rowStart + column * valueBytes;
+    const to = y + PANEL * valueBytes <= rowEnd ? y : sums;
+    if (valueBytes === 4) {
+      v128.store(to, Simd.canonical(a));
+      v128.store(to, Simd.canonical(b), 16);
+    } else {
+      v128.store(to, Bf16.narrow(a, b));
+    }
+    if (to !== y) copy(y, to, rowEnd - y);
+  }
+}
+
+export class Multiply {
+  run<F extends Format>(job: Product, tile: u32, scratch: usize): void {
+    const tilesAcross = (Panels.count(job) + job.tilePanels - 1) / job.tilePanels;
+    const firstPanel = (tile % tilesAcross) * job.tilePanels;
+    const panels = min(job.tilePanels, Panels.count(job) - firstPanel);
+    const first = (tile / tilesAcross) * job.tileRows;
+    const count = min(job.tileRows, job.count - first);
+    const firstRow = first * job.planes;
+    const rows = count * job.planes;
+    const sums = scratch + EXPANDED_BYTES;
+    const stride = rows * SUM_BYTES;
+
+    clear(sums, panels * stride);
+    if (job.arithmetic === Arithmetic.Floats) sum<F, Floats>(job, firstRow, rows, firstPanel, panels, scratch);
+    if (job.arithmetic === Arithmetic.Shorts) sum<F, Shorts>(job, firstRow, rows, firstPanel, panels, scratch);
+    if (ASC_FEATURE_RELAXED_SIMD) {
+      if (job.arithmetic === Arithmetic.Bytes) sum<F, Bytes>(job, firstRow, rows, firstPanel, panels, scratch);
+      if (job.arithmetic === Arithmetic.BytePairs) sum<F, BytePairs>(job, firstRow, rows, firstPanel, panels, scratch);
+    }
+
+    for (let index: u32 = 0; index < count; index++) {
+      const report = RowReport.of(job, first + index);
+      const rowSums = sums + index * job.planes * SUM_BYTES;
+      for (let panel: u32 = 0; report.outliers > 0 && panel < panels; panel++) {
+        addOutliers<F>(job, report, firstPanel + panel, rowSums + panel * stride);
+      }
+      writeRow(job, first + index, firstPanel, panels, rowSums, stride);
+    }
+  }
+}

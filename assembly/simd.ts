@@ -1,0 +1,129 @@
+/** Small vector operations, and the places where the plain and relaxed builds differ. */
+export class Simd {
+  /** a · b + c, fused or not in the relaxed build. */
+  @inline static madd(a: v128, b: v128, c: v128): v128 {
+    if (ASC_FEATURE_RELAXED_SIMD) return f32x4.relaxed_madd(a, b, c);
+    return f32x4.add(f32x4.mul(a, b), c);
+  }
+
+  /** Indices must be below 16. */
+  @inline static lookUp(table: v128, indices: v128): v128 {
+    if (ASC_FEATURE_RELAXED_SIMD) return i8x16.relaxed_swizzle(table, indices);
+    return i8x16.swizzle(table, indices);
+  }
+
+  /** The bits of |v|. As integers they sort like the values, with NaN above infinity. */
+  @inline static magnitude(v: v128): v128 {
+    return v128.and(v, i32x4.splat(0x7fffffff));
+  }
+
+  @inline static evenLanes(a: v128, b: v128): v128 {
+    return f32x4.shuffle(a, b, 0, 2, 4, 6);
+  }
+
+  @inline static oddLanes(a: v128, b: v128): v128 {
+    return f32x4.shuffle(a, b, 1, 3, 5, 7);
+  }
+
+  /** The largest i32 lane, in every lane. */
+  @inline static maxOfLanes(v: v128): v128 {
+    const pairs = i32x4.max_s(v, i32x4.shuffle(v, v, 2, 3, 0, 1));
+    return i32x4.max_s(pairs, i32x4.shuffle(pairs, pairs, 1, 0, 3, 2));
+  }
+
+  @inline static sumOfFloats(v: v128): f32 {
+    const pairs = f32x4.add(v, f32x4.shuffle(v, v, 2, 3, 0, 1));
+    return f32x4.extract_lane(pairs, 0) + f32x4.extract_lane(pairs, 1);
+  }
+
+  /** Interleaves the low (`half` 0) or high eight bytes of two vectors. */
+  @inline static zipBytes(a: v128, b: v128, half: i32): v128 {
+    if (half === 0) return i8x16.shuffle(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    return i8x16.shuffle(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+  }
+
+  /** CPUs differ in the NaN that they produce. This gives them all the same one. */
+  @inline static canonical(v: v128): v128 {
+    return v128.bitselect(v, i32x4.splat(0x7fc00000), f32x4.eq(v, v));
+  }
+}
+
+export class Bf16 {
+  /** Lanes 0 to 3 (`half` 0) or 4 to 7 as binary32. */
+  @inline static widen(v: v128, half: i32): v128 {
+    const zero = i32x4.splat(0);
+    if (half === 0) return i16x8.shuffle(zero, v, 0, 8, 1, 9, 2, 10, 3, 11);
+    return i16x8.shuffle(zero, v, 4, 12, 5, 13, 6, 14, 7, 15);
+  }
+
+  /** The nearest BF16 value, ties to even, still as binary32. A NaN must have its low 16 bits clear. */
+  @inline static round(v: v128): v128 {
+    const odd = v128.and(i32x4.shr_u(v, 16), i32x4.splat(1));
+    return v128.and(i32x4.add(i32x4.add(v, i32x4.splat(0x7fff)), odd), i32x4.splat(0xffff0000));
+  }
+
+  /** The same in three operations (Veltkamp's split), for zero and for magnitudes from 2^-126 to 2^111. */
+  @inline static roundOrdinary(v: v128): v128 {
+    const spread = f32x4.mul(v, v128.load32_splat(memory.data<f32>([65537])));
+    return f32x4.sub(spread, f32x4.sub(spread, v));
+  }
+
+  /** `round` in place, from `at` up to `end`, a multiple of 32 bytes away. */
+  static roundAll(at: usize, end: usize): void {
+    for (; at !== end; at += 32) {
+      v128.store(at, Bf16.round(v128.load(at)));
+      v128.store(at, Bf16.round(v128.load(at, 16)), 16);
+    }
+  }
+
+  /** Rounds eight binary32 values. */
+  @inline static narrow(a: v128, b: v128): v128 {
+    const low = i32x4.shr_s(Bf16.round(Simd.canonical(a)), 16);
+    return i16x8.narrow_i32x4_s(low, i32x4.shr_s(Bf16.round(Simd.canonical(b)), 16));
+  }
+}
+
+/** `bytes` is a multiple of 16. Bulk memory instructions are avoided: they cost a call into the runtime. */
+export function clear(at: usize, bytes: usize): void {
+  for (const end = at + bytes; at < end; at += 16) v128.store(at, i32x4.splat(0));
+}
+
+export function copy(to: usize, from: usize, bytes: usize): void {
+  let done: usize = 0;
+  for (; done + 16 <= bytes; done += 16) v128.store(to + done, v128.load(from + done));
+  for (; done < bytes; done++) store<u8>(to + done, load<u8>(from + done));
+}
+
+/** The bits of the largest magnitude among `count` binary32 values, a multiple of 16. */
+export function largestMagnitude(values: usize, count: u32): i32 {
+  let largest = i32x4.splat(0);
+  for (const end = values + count * 4; values < end; values += 64) {
+    largest = i32x4.max_s(largest, Magnitudes.of16(values));
+  }
+  return i32x4.extract_lane(Simd.maxOfLanes(largest), 0);
+}
+
+/** Lane-wise largest magnitudes of binary32 values in memory. */
+export class Magnitudes {
+  @inline static of16(at: usize): v128 {
+    const first = i32x4.max_s(Simd.magnitude(v128.load(at)), Simd.magnitude(v128.load(at, 16)));
+    return i32x4.max_s(first, i32x4.max_s(Simd.magnitude(v128.load(at, 32)), Simd.magnitude(v128.load(at, 48))));
+  }
+
+  /** `count` is 16 or 32. */
+  @inline static of(at: usize, count: u32): v128 {
+    if (count === 16) return Magnitudes.of16(at);
+    return i32x4.max_s(Magnitudes.of16(at), Magnitudes.of16(at + 64));
+  }
+
+  /** Lane i is the largest magnitude in the i-th of four groups of `count` values. */
+  @inline static ofFourGroups(at: usize, count: u32): v128 {
+    const ab = Magnitudes.fold(Magnitudes.of(at, count), Magnitudes.of(at + count * 4, count));
+    const cd = Magnitudes.fold(Magnitudes.of(at + count * 8, count), Magnitudes.of(at + count * 12, count));
+    return Magnitudes.fold(ab, cd);
+  }
+
+  @inline private static fold(a: v128, b: v128): v128 {
+    return i32x4.max_s(Simd.evenLanes(a, b), Simd.oddLanes(a, b));
+  }
+}

@@ -1,0 +1,25 @@
+/** Row-major binary32 weights, `n` outputs by `k` inputs. */
+export interface Matrix {
+  readonly values: Float32Array;
+  readonly n: number;
+  readonly k: number;
+}
+
+/** One copy of a weight matrix, packed by some library and ready to multiply. */
+export interface Product {
+  /** Takes `x` from JavaScript and returns `y` to it: both copies are part of the timed work. */
+  run(x: Float32Array): Float32Array | Promise<Float32Array>;
+  dispose(): void | Promise<void>;
+}
+
+/** A library's own form of a weight matrix. */
+export interface Packed {
+  /** Bytes read per product. */
+  readonly bytes: number;
+  /** The value that the packed form holds at row `n`, column `k`. */
+  weight(n: number, k: number): number;
+  /** Makes a fresh copy, for activations of `m` rows. */
+  load(m: number): Promise<Product>;
+}
+
+export type Peer = (matrix: Matrix) => Packed;

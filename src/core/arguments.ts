@@ -1,0 +1,84 @@
+// Checks on what callers pass. Each error names the argument, what was expected and what came.
+
+/** Values going in or out: binary32, or BF16 bits. */
+export type Values = Float32Array | Uint16Array;
+
+/** The name of a typed array's class. Unlike `instanceof`, it works for arrays from another realm. */
+export function arrayType(value: unknown): string | undefined {
+  return ArrayBuffer.isView(value) ? (value as Uint8Array)[Symbol.toStringTag] : undefined;
+}
+
+export function describe(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.slice(0, 60));
+  if (typeof value === "bigint") return `${value}n`;
+  if (Array.isArray(value)) {
+    const isFlat = value.length <= 6 && value.every((item) => typeof item !== "object");
+    return isFlat ? `[${value.map(describe).join(", ")}]` : `an Array of length ${value.length}`;
+  }
+  if (typeof value === "function") return "a function";
+  if (typeof value !== "object" || value === null) return String(value);
+  const name = value.constructor?.name ?? "Object";
+  return `${/^[AEIO]/.test(name) ? "an" : "a"} ${name}`;
+}
+
+export function wrongType(name: string, expected: string, value: unknown): TypeError {
+  return new TypeError(`${name} must be ${expected}, got ${describe(value)}`);
+}
+
+export function outOfRange(name: string, expected: string, value: unknown): RangeError {
+  return new RangeError(`${name} must be ${expected}, got ${describe(value)}`);
+}
+
+export function isValues(value: unknown): value is Values {
+  const type = arrayType(value);
+  return type === "Float32Array" || type === "Uint16Array";
+}
+
+export function checkValues(name: string, value: unknown): asserts value is Values {
+  if (!isValues(value)) throw wrongType(name, "a Float32Array, or a Uint16Array of BF16", value);
+}
+
+/** `reason` is called only on failure. */
+export function checkLength(name: string, array: ArrayLike<number>, length: number, reason: () => string): void {
+  if (array.length !== length) throw outOfRange(`${name}.length`, `${length} ${reason()}`, array.length);
+}
+
+export function checkChoice<Choice extends string>(
+  name: string,
+  value: unknown,
+  choices: readonly Choice[],
+): asserts value is Choice {
+  if (choices.includes(value as Choice)) return;
+  const expected = `one of ${choices.map(describe).join(", ")}`;
+  throw typeof value === "string" ? outOfRange(name, expected, value) : wrongType(name, expected, value);
+}
+
+export function checkInteger(name: string, value: unknown, least: number, most: number): asserts value is number {
+  if (Number.isInteger(value) && (value as number) >= least && (value as number) <= most) return;
+  const expected = `an integer from ${least} to ${most}`;
+  throw typeof value === "number" ? outOfRange(name, expected, value) : wrongType(name, expected, value);
+}
+
+/** A misspelt option would otherwise be ignored, and give a result that looks right. */
+export function checkOptions(name: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null || Array.isArray(options) || ArrayBuffer.isView(options)) {
+    throw wrongType(name, `an object such as { ${known.join(", ")} }`, options);
+  }
+  for (const key in options) {
+    if (!known.includes(key)) throw new TypeError(`${name} has no ${describe(key)}: it takes ${known.join(", ")}`);
+  }
+}
+
+/** The array to write `length` results to: `out`, or a new one. */
+export function outputArray(out: unknown, length: number, reason: () => string): Values {
+  if (out !== undefined) {
+    checkValues("out", out);
+    checkLength("out", out, length, reason);
+    return out;
+  }
+  try {
+    return new Float32Array(length);
+  } catch (cause) {
+    throw new RangeError(`out of memory: could not make a result of ${length} values ${reason()}`, { cause });
+  }
+}

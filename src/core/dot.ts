@@ -1,0 +1,50 @@
+import { FORMATS } from "../formats/formats.ts";
+import { Frame } from "../runtime/frame.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { isValues, outOfRange, type Values, wrongType } from "./arguments.ts";
+import { dimensionsOf } from "./shape.ts";
+import { MatrixLayout, StoredMatrix } from "./storage.ts";
+import { Tensor } from "./tensor.ts";
+import { valueRows, walk } from "./walk.ts";
+
+type Vector = Values | StoredMatrix;
+
+function checkVector(runtime: Runtime, name: string, vector: unknown): Vector {
+  if (isValues(vector)) return vector;
+  const matrix = Tensor.matrixOf(name, vector, runtime);
+  if (!matrix) throw wrongType(name, "a Tensor or a Float32Array", vector);
+  if (matrix.layout.rows > 1) throw outOfRange(`${name}.shape`, "[K] or [1, K]", (vector as Tensor).shape);
+  return matrix;
+}
+
+function lengthOf(vector: Vector): number {
+  return vector instanceof StoredMatrix ? vector.layout.columns : vector.length;
+}
+
+export function dot(runtime: Runtime, left: unknown, right: unknown): number {
+  let a = checkVector(runtime, "a", left);
+  let b = checkVector(runtime, "b", right);
+  const length = lengthOf(a);
+  if (lengthOf(b) !== length) throw outOfRange("the length of b", `that of a, ${length}`, lengthOf(b));
+  if (!(a instanceof StoredMatrix)) [a, b] = [b, a];
+
+  const dimensions = dimensionsOf([length]);
+  const arena = a instanceof StoredMatrix ? a.storage.arena : runtime.arenas[0];
+  return Frame.with(arena, (frame) => {
+    let sum = 0;
+    walk(runtime.pool, frame, {
+      kernel: b instanceof StoredMatrix ? "dotMatrices" : "dotWithValues",
+      // Every kernel is entered through a format. For two arrays, any will do.
+      matrix: a instanceof StoredMatrix ? a.describe(frame) : new MatrixLayout(FORMATS.mxfp4, dimensions).describe(frame, 0, 1),
+      otherMatrix: b instanceof StoredMatrix ? b.describe(frame) : 0,
+      rows: a instanceof StoredMatrix ? undefined : valueRows(a, length, 0),
+      otherRows: b instanceof StoredMatrix ? undefined : valueRows(b, length, 0),
+      first: 0,
+      end: dimensions.blocks,
+      onResult(address) {
+        sum += arena.doubles[address / 8];
+      },
+    });
+    return Math.fround(sum);
+  });
+}

@@ -1,0 +1,83 @@
+import type { Simd } from "../runtime/binaries.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import type { Values } from "./arguments.ts";
+import { dot } from "./dot.ts";
+import { type MatmulOptions, matmul } from "./matmul.ts";
+import { importParts, type Parts } from "./parts.ts";
+import { type QuantizeOptions, quantize } from "./quantize.ts";
+import { Tensor } from "./tensor.ts";
+
+export interface EngineInfo {
+  /** The build in use. */
+  readonly simd: Simd;
+  /** The calling thread included. */
+  readonly threads: number;
+  /** The sum of `byteLength` over the live tensors. */
+  readonly bytesInUse: number;
+  /** Why something is off, and how to turn it on. */
+  readonly notes: readonly string[];
+}
+
+/** Owns the memory that tensors live in and the threads that work on them. `createEngine` makes one. */
+export class Engine {
+  /** Always up to date. */
+  readonly info: EngineInfo;
+  readonly #runtime: Runtime;
+
+  /** @internal */
+  constructor(runtime: Runtime, notes: readonly string[]) {
+    this.#runtime = runtime;
+    const info: EngineInfo = {
+      simd: runtime.simd,
+      get threads() {
+        return runtime.pool.threads;
+      },
+      get bytesInUse() {
+        return runtime.bytesInUse;
+      },
+      notes,
+    };
+    // So that Node's console prints the numbers, and not "[Getter]".
+    this.info = Object.defineProperty(info, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...info }) });
+  }
+
+  /**
+   * Stores row-major `values` in a narrow format. A `Uint16Array` holds BF16.
+   * @example engine.quantize(weights, { shape: [4096, 4096], format: "mxfp4" })
+   */
+  quantize(values: Values, options: QuantizeOptions): Tensor {
+    return new Tensor(...quantize(this.#alive(), values, options));
+  }
+
+  /** Makes a tensor of codes from another tool, or from `tensor.toParts()`. They are copied and not changed. */
+  fromParts(parts: Parts): Tensor {
+    return new Tensor(...importParts(this.#alive(), parts));
+  }
+
+  /**
+   * Y[M, N] = X[M, K] · W[N, K]ᵀ + bias, row-major. For an array, M is `x.length / K`.
+   * @example engine.matmul(x, w, { activations: "int8" })
+   */
+  matmul<Out extends Values = Float32Array>(x: Values | Tensor, w: Tensor, options: MatmulOptions<Out> = {}): Out {
+    return matmul(this.#alive(), x, w, options) as Out;
+  }
+
+  /** The dot product of two vectors, each exactly as stored, to binary32 accuracy. */
+  dot(a: Values | Tensor, b: Values | Tensor): number {
+    return dot(this.#alive(), a, b);
+  }
+
+  /** Stops the workers and lets go of all tensors' memory. A script exits without it. */
+  dispose(): void {
+    this.#runtime.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  #alive(): Runtime {
+    if (this.#runtime.isDisposed) throw new TypeError("the engine has been disposed of");
+    return this.#runtime;
+  }
+}

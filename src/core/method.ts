@@ -1,0 +1,93 @@
+// Which kernels a product runs on, and how its work is cut into tiles.
+
+import type { Format } from "../formats/formats.ts";
+import { Arithmetic, BLOCK, Encoding, MAX_TILE_SUMS, PANEL, Rounding } from "../runtime/generated.ts";
+import type { StoredMatrix } from "./storage.ts";
+
+/** What is done with `x`: a mode, or the format that it is in or is to be rounded to. */
+export type Treatment = "auto" | "f32" | "bf16" | "int8" | Format;
+
+/** These fields of `Product` in assembly/abi.ts. */
+export interface Method {
+  readonly encoding: number;
+  readonly arithmetic: number;
+  readonly group: number;
+  readonly planes: number;
+  readonly direct: boolean;
+}
+
+/** Binary32 products with the dequantized weights. This is right for any input, and the others fall back on it. */
+export const EXACT: Method = {
+  encoding: Encoding.Floats,
+  arithmetic: Arithmetic.Floats,
+  group: BLOCK,
+  planes: 1,
+  direct: false,
+};
+const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
+
+/** Outside this range some dequantized weights are subnormal or near overflow, and only `EXACT` rounds them rightly. */
+function isOrdinary(tensorScale: number): boolean {
+  return Math.abs(tensorScale) >= 2 ** -110 && Math.abs(tensorScale) <= 2 ** 90;
+}
+
+export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
+  const { format, hasNorms } = weights.layout;
+  if (!isOrdinary(weights.tensorScale)) return EXACT;
+  if (treatment === "f32" || treatment === "bf16" || (treatment === "auto" && !hasNorms)) {
+    return m <= 2 ? DIRECT_FLOATS : EXACT;
+  }
+
+  let arithmetic = weights.storage.runtime.int8Arithmetic;
+  let encoding: number = treatment === "int8" ? Encoding.Int8 : Encoding.Codes;
+  if (treatment === "auto") {
+    encoding = Encoding.Int16;
+    // Two passes of byte pairs save decoding work, but take a little longer than one of shorts for each row.
+    if (arithmetic === Arithmetic.BytePairs && m > 4) arithmetic = Arithmetic.Shorts;
+  }
+  const isShorts = arithmetic === Arithmetic.Shorts;
+  const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
+  const group = typeof treatment === "string" ? format.group : Math.min(format.group, treatment.group);
+  return { encoding, arithmetic, group, planes, direct: m * planes <= (isShorts ? 1 : 2) };
+}
+
+export function roundingFor(treatment: Treatment, isStored: boolean): number {
+  if (treatment === "bf16") return Rounding.Bf16;
+  return typeof treatment === "string" || isStored ? Rounding.None : Rounding.Format;
+}
+
+/** Bytes in one operand row (see assembly/matmul/operands.ts). */
+export function operandBytes({ arithmetic, group }: Method, blocks: number): number {
+  if (arithmetic === Arithmetic.Floats) return blocks * BLOCK * 4;
+  return blocks * (BLOCK * (arithmetic === Arithmetic.Shorts ? 2 : 1) + (8 * BLOCK) / group);
+}
+
+/** Rows of `x` in a tile. Each decodes the weights anew, so more is better until the operands leave the cache. */
+export const TILE_ROWS = 128;
+/** Multiply-adds in a tile. Under the first, claiming it costs too much. Over the second, threads finish unevenly. */
+const TILE_WORK = [2 ** 17, 2 ** 22];
+const TILES_PER_THREAD = 24;
+
+export interface Tiling {
+  readonly prepareRows: number;
+  readonly tileRows: number;
+  readonly tilePanels: number;
+  readonly tiles: number;
+}
+
+export function chooseTiling(method: Method, m: number, weights: StoredMatrix, threads: number): Tiling {
+  const k = weights.layout.blocks * BLOCK;
+  const panels = Math.ceil(weights.layout.rows / PANEL);
+  const tilesDown = Math.ceil(m / TILE_ROWS);
+  // Rows are interleaved in fours, which neither kind of tile splits.
+  const tileRows = tilesDown === 1 ? m : 4 * Math.ceil(m / tilesDown / 4);
+  const prepareRows = 4 * Math.ceil(2048 / k);
+
+  const panelWork = PANEL * k * tileRows;
+  const share = threads === 1 ? Infinity : (panelWork * panels * tilesDown) / (threads * TILES_PER_THREAD);
+  // Eight panels share each stretch of operands that is fetched, if that leaves enough tiles.
+  const most = Math.max(TILE_WORK[1], 8 * panelWork);
+  const wanted = Math.ceil(Math.max(TILE_WORK[0], Math.min(share, most)) / panelWork);
+  const tilePanels = Math.min(wanted, Math.floor(MAX_TILE_SUMS / (tileRows * method.planes)));
+  return { prepareRows, tileRows, tilePanels, tiles: Math.ceil(m / tileRows) * Math.ceil(panels / tilePanels) };
+}

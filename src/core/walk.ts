@@ -1,0 +1,145 @@
+import { Frame } from "../runtime/frame.ts";
+import { BLOCK, CHUNK_BLOCKS, writeRows, writeWalk } from "../runtime/generated.ts";
+import type { Pool } from "../runtime/pool.ts";
+import type { KernelName } from "../runtime/tiles.ts";
+import { Window } from "../runtime/window.ts";
+import type { Values } from "./arguments.ts";
+
+/** Blocks in a tile. It is fixed, so that sums over tiles do not depend on the thread count. */
+const TILE_BLOCKS = 4 * CHUNK_BLOCKS;
+/** Tiles in a slab, for each thread: 256 KB of binary32, which is still in cache when the kernel reads it. */
+const SLAB_TILES = 4;
+
+/** A caller's row-major array. */
+export interface CallerRows {
+  readonly array: ArrayBufferView;
+  readonly rowBytes: number;
+  readonly blockBytes: number;
+  /** Where in the array, in bytes, the matrix's row 0 lies. It is negative if the array begins with a later row. */
+  readonly offset: number;
+}
+
+/** `firstRow` is the row of `values` that is the matrix's row 0. */
+export function valueRows(values: Values, columns: number, firstRow: number): CallerRows {
+  const rowBytes = columns * values.BYTES_PER_ELEMENT;
+  return { array: values, rowBytes, blockBytes: BLOCK * values.BYTES_PER_ELEMENT, offset: firstRow * rowBytes };
+}
+
+/** The fields of `Walk` in assembly/abi.ts, with the caller's arrays in place of its two `Rows`. */
+export interface WalkPlan {
+  readonly kernel: KernelName;
+  readonly matrix: number;
+  readonly otherMatrix?: number;
+  readonly first: number;
+  readonly end: number;
+  readonly argument?: number;
+  readonly rows?: CallerRows;
+  readonly otherRows?: CallerRows;
+  /** Whether the kernel writes the arrays, and does not read them. */
+  readonly writes?: boolean;
+  /** Takes the address of each tile's result, in order. */
+  readonly onResult?: (address: number) => void;
+}
+
+/** One of the caller's arrays, as a slab of blocks sees it. */
+class StagedRows {
+  readonly window: Window;
+  readonly record: number;
+  readonly #frame: Frame;
+  readonly #rows: CallerRows;
+
+  constructor(frame: Frame, rows: CallerRows, slabBlocks: number) {
+    this.window = new Window(frame, rows.array, slabBlocks * rows.blockBytes);
+    this.record = frame.reserve(writeRows.bytes);
+    this.#frame = frame;
+    this.#rows = rows;
+  }
+
+  moveTo(first: number, end: number): Window {
+    const { rowBytes, blockBytes, offset } = this.#rows;
+    const perRow = Math.ceil(rowBytes / blockBytes);
+    const start = (block: number): number => Math.floor(block / perRow) * rowBytes + (block % perRow) * blockBytes;
+    const { address } = this.window.moveTo(offset + start(first), offset + start(end));
+    writeRows(this.#frame.arena, this.record / 4, { origin: address - start(first), rowBytes, blockBytes });
+    return this.window;
+  }
+}
+
+/** Room for one slab of a walk. */
+class Slab {
+  readonly job: number;
+  readonly results: number;
+  tiles = 0;
+  readonly #frame: Frame;
+  readonly #plan: WalkPlan;
+  readonly #blocks: number;
+  readonly #arrays: (StagedRows | undefined)[];
+
+  constructor(frame: Frame, plan: WalkPlan, blocks: number) {
+    this.job = frame.reserve(writeWalk.bytes);
+    this.results = frame.reserve(8 * Math.ceil(blocks / TILE_BLOCKS));
+    this.#frame = frame;
+    this.#plan = plan;
+    this.#blocks = blocks;
+    this.#arrays = [plan.rows, plan.otherRows].map((rows) => rows && new StagedRows(frame, rows, blocks));
+  }
+
+  load(first: number): void {
+    const plan = this.#plan;
+    const end = Math.min(first + this.#blocks, plan.end);
+    this.tiles = Math.ceil((end - first) / TILE_BLOCKS);
+    for (const rows of this.#arrays) {
+      const window = rows?.moveTo(first, end);
+      if (!plan.writes) window?.copyIn();
+    }
+    writeWalk(this.#frame.arena, this.job / 4, {
+      matrix: plan.matrix,
+      otherMatrix: plan.otherMatrix ?? 0,
+      first,
+      end,
+      tileBlocks: TILE_BLOCKS,
+      rows: this.#arrays[0]?.record ?? 0,
+      otherRows: this.#arrays[1]?.record ?? 0,
+      argument: plan.argument ?? 0,
+      results: this.results,
+    });
+  }
+
+  unload(): void {
+    const { writes, onResult } = this.#plan;
+    if (writes) for (const rows of this.#arrays) rows?.window.copyOut();
+    if (onResult) for (let tile = 0; tile < this.tiles; tile++) onResult(this.results + 8 * tile);
+  }
+}
+
+/**
+ * Runs a kernel over a range of blocks, passing the caller's arrays through the arena a slab at a time. Only the caller
+ * can copy them, so with threads it empties and refills one slab while the workers are busy with another.
+ */
+export function walk(pool: Pool, { arena }: Frame, plan: WalkPlan): void {
+  const { kernel, first, end } = plan;
+  if (first === end) return;
+  const hasArrays = plan.rows !== undefined || plan.otherRows !== undefined;
+  const blocks = Math.min(end - first, hasArrays ? pool.threads * SLAB_TILES * TILE_BLOCKS : Infinity);
+  Frame.with(arena, (frame) => {
+    let current = new Slab(frame, plan, blocks);
+    if (pool.threads === 1 || blocks === end - first) {
+      for (let start = first; start < end; start += blocks) {
+        current.load(start);
+        pool.run(arena, kernel, current.job, current.tiles);
+        current.unload();
+      }
+      return;
+    }
+    let other = new Slab(frame, plan, blocks);
+    current.load(first);
+    for (let start = first; start < end; start += blocks) {
+      pool.run(arena, kernel, current.job, current.tiles, () => {
+        if (start > first) other.unload();
+        if (start + blocks < end) other.load(start + blocks);
+      });
+      [current, other] = [other, current];
+    }
+    other.unload();
+  });
+}
