@@ -13,8 +13,10 @@ export const NORM_BLOCKS = 16;
 export const MAX_TILE_SUMS = 4096;
 /** An outlier block: its index as u32, then its values in kernel order. */
 export const OUTLIER_BYTES = 132;
+/** Tensor scales from 2^-90 to 2^90 keep every weight well inside binary32's normal range. */
+export const ORDINARY_EXPONENT = 90;
 /** Private working memory of each thread. */
-export const SCRATCH_BYTES = 163840;
+export const SCRATCH_BYTES = 196608;
 
 export enum Decoder {
   mxfp4,

@@ -3,7 +3,7 @@
 import { BLOCK, CHUNK_BLOCKS, Matrix, ScaleRule } from "./abi";
 import { Format, Tables } from "./formats/format";
 import { BLOCK_BYTES, gather, Layout } from "./layout";
-import { Bf16, Magnitudes } from "./simd";
+import { Bf16, Magnitudes, Simd } from "./simd";
 
 /** Loops that take several blocks or bytes at a time run past the end of each array by less than this. */
 const SLACK = 64;
@@ -44,7 +44,11 @@ class Sixteen {
     );
   }
 
-  @inline static store(values: usize, first: v128, second: v128, scale: v128): void {
+  @inline static decode<F extends Format>(values: usize, lowTable: v128, highTable: v128, codes: v128, scale: v128): void {
+    const low = changetype<F>(0).lookUp(lowTable, codes);
+    const high = changetype<F>(0).lookUp(highTable, codes);
+    const first = Simd.zipBytes(low, high, 0);
+    const second = Simd.zipBytes(low, high, 1);
     v128.store(values, f32x4.mul(Bf16.widen(first, 0), scale));
     v128.store(values, f32x4.mul(Bf16.widen(first, 1), scale), 16);
     v128.store(values, f32x4.mul(Bf16.widen(second, 0), scale), 32);
@@ -115,11 +119,11 @@ export function decodeElements<F extends Format>(
       scales += Layout.groups<F>() * 4;
       secondScale = v128.load32_splat(scales - 4);
     }
-    const codes = v128.load(from);
-    const first = format.floatRun(low, high, mask, codes, 0);
-    Sixteen.store(values, first, format.floatRun(low, high, mask, codes, 1), firstScale);
-    const third = format.floatRun(low, high, mask, codes, 2);
-    Sixteen.store(values + 64, third, format.floatRun(low, high, mask, codes, 3), secondScale);
+    const packed = v128.load(from);
+    const even = format.codes(mask, packed, 0);
+    const odd = format.codes(mask, packed, 1);
+    Sixteen.decode<F>(values, low, high, Simd.zipBytes(even, odd, 0), firstScale);
+    Sixteen.decode<F>(values + 64, low, high, Simd.zipBytes(even, odd, 1), secondScale);
   }
 }
 

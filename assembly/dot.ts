@@ -3,7 +3,7 @@
 import { BLOCK, Matrix, PANEL, Rows, Walk } from "./abi";
 import { Chunk, CHUNK_BYTES, decodeBlocks } from "./chunk";
 import { dispatch } from "./formats/dispatch";
-import { Format, Tables } from "./formats/format";
+import { Decode, Format, Tables } from "./formats/format";
 import { Layout, WORD_BYTES } from "./layout";
 import { readValues } from "./rows";
 import { Simd } from "./simd";
@@ -77,12 +77,12 @@ function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firs
       for (const end = atA + (group / 8) * WORD_BYTES; atA !== end; atA += WORD_BYTES, atB += WORD_BYTES) {
         let x = v128.load(atA);
         let y = v128.load(atB);
-        low = Lanes.dot(formatA.integers(tableA, maskA, x, 0), formatB.integers(tableB, maskB, y, 0), highBytes, low);
-        low = Lanes.dot(formatA.integers(tableA, maskA, x, 1), formatB.integers(tableB, maskB, y, 1), highBytes, low);
+        low = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 0), Decode.integers<B>(tableB, maskB, y, 0), highBytes, low);
+        low = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 1), Decode.integers<B>(tableB, maskB, y, 1), highBytes, low);
         x = v128.load(atA, 16);
         y = v128.load(atB, 16);
-        high = Lanes.dot(formatA.integers(tableA, maskA, x, 0), formatB.integers(tableB, maskB, y, 0), highBytes, high);
-        high = Lanes.dot(formatA.integers(tableA, maskA, x, 1), formatB.integers(tableB, maskB, y, 1), highBytes, high);
+        high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 0), Decode.integers<B>(tableB, maskB, y, 0), highBytes, high);
+        high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 1), Decode.integers<B>(tableB, maskB, y, 1), highBytes, high);
       }
       const lowScales = f32x4.mul(Lanes.scales<A>(a, tile, column, 0), Lanes.scales<B>(b, tile, column, 0));
       const highScales = f32x4.mul(Lanes.scales<A>(a, tile, column, 1), Lanes.scales<B>(b, tile, column, 1));

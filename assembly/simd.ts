@@ -1,3 +1,5 @@
+// Constants in hot loops are loaded from static data. Written as literals, V8 rebuilds them at every use.
+
 /** Small vector operations, and the places where the plain and relaxed builds differ. */
 export class Simd {
   /** a · b + c, fused or not in the relaxed build. */
@@ -14,7 +16,7 @@ export class Simd {
 
   /** The bits of |v|. As integers they sort like the values, with NaN above infinity. */
   @inline static magnitude(v: v128): v128 {
-    return v128.and(v, i32x4.splat(0x7fffffff));
+    return v128.and(v, v128.load32_splat(memory.data<u32>([0x7fffffff])));
   }
 
   @inline static evenLanes(a: v128, b: v128): v128 {
@@ -44,7 +46,7 @@ export class Simd {
 
   /** CPUs differ in the NaN that they produce. This gives them all the same one. */
   @inline static canonical(v: v128): v128 {
-    return v128.bitselect(v, i32x4.splat(0x7fc00000), f32x4.eq(v, v));
+    return v128.bitselect(v, v128.load32_splat(memory.data<u32>([0x7fc00000])), f32x4.eq(v, v));
   }
 }
 
@@ -58,21 +60,15 @@ export class Bf16 {
 
   /** The nearest BF16 value, ties to even, still as binary32. A NaN must have its low 16 bits clear. */
   @inline static round(v: v128): v128 {
-    const odd = v128.and(i32x4.shr_u(v, 16), i32x4.splat(1));
-    return v128.and(i32x4.add(i32x4.add(v, i32x4.splat(0x7fff)), odd), i32x4.splat(0xffff0000));
+    const odd = i32x4.shr_u(i32x4.shl(v, 15), 31);
+    const carried = i32x4.add(i32x4.add(v, v128.load32_splat(memory.data<u32>([0x7fff]))), odd);
+    return v128.and(carried, v128.load32_splat(memory.data<u32>([0xffff0000])));
   }
 
-  /** The same in three operations (Veltkamp's split), for zero and for magnitudes from 2^-126 to 2^111. */
-  @inline static roundOrdinary(v: v128): v128 {
-    const spread = f32x4.mul(v, v128.load32_splat(memory.data<f32>([65537])));
-    return f32x4.sub(spread, f32x4.sub(spread, v));
-  }
-
-  /** `round` in place, from `at` up to `end`, a multiple of 32 bytes away. */
-  static roundAll(at: usize, end: usize): void {
-    for (; at !== end; at += 32) {
-      v128.store(at, Bf16.round(v128.load(at)));
-      v128.store(at, Bf16.round(v128.load(at, 16)), 16);
+  /** `round` for any value, NaN included, from one array to the same or another. */
+  static roundAll(to: usize, from: usize, bytes: u32): void {
+    for (const end = from + bytes; from !== end; from += 16, to += 16) {
+      v128.store(to, Bf16.round(Simd.canonical(v128.load(from))));
     }
   }
 

@@ -7,19 +7,12 @@ export class E2m1 {
     return v128.load32_splat(memory.data<u32>([0x0f0f0f0f]));
   }
 
-  @inline integers(table: v128, mask: v128, word: v128, part: i32): v128 {
-    return Simd.lookUp(table, E2m1.nibbles(mask, word, part));
+  @inline codes(mask: v128, packed: v128, part: i32): v128 {
+    return v128.and(part === 0 ? packed : i16x8.shr_u(packed, 4), mask);
   }
 
-  @inline floatPair(lowBytes: v128, highBytes: v128, mask: v128, word: v128, pair: i32): v128 {
-    // With each row's first two bytes in the low half, zipping puts every row back in its own lane.
-    const split = i8x16.shuffle(word, word, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
-    return E2m1.floats(lowBytes, highBytes, E2m1.nibbles(mask, split, pair >> 1), pair & 1);
-  }
-
-  @inline floatRun(lowBytes: v128, highBytes: v128, mask: v128, codes: v128, eighth: i32): v128 {
-    const inOrder = Simd.zipBytes(E2m1.nibbles(mask, codes, 0), E2m1.nibbles(mask, codes, 1), eighth >> 1);
-    return E2m1.floats(lowBytes, highBytes, inOrder, eighth & 1);
+  @inline lookUp(table: v128, codes: v128): v128 {
+    return Simd.lookUp(table, codes);
   }
 
   @inline encode(a: v128, b: v128, c: v128, d: v128): v128 {
@@ -35,14 +28,6 @@ export class E2m1 {
       v128.and(v128.or(first, i16x8.shr_u(first, 4)), lowByte),
       v128.and(v128.or(second, i16x8.shr_u(second, 4)), lowByte),
     );
-  }
-
-  @inline private static nibbles(mask: v128, bytes: v128, high: i32): v128 {
-    return v128.and(high === 0 ? bytes : i16x8.shr_u(bytes, 4), mask);
-  }
-
-  @inline private static floats(lowBytes: v128, highBytes: v128, codes: v128, half: i32): v128 {
-    return Simd.zipBytes(Simd.lookUp(lowBytes, codes), Simd.lookUp(highBytes, codes), half);
   }
 
   @inline private static magnitude(v: v128): v128 {

@@ -143,6 +143,7 @@ export function encodeFloats(at: usize, stride: u32, values: usize, count: u32):
   for (const end = values + count * BLOCK * 4; values !== end; values += 32) {
     const a = v128.load(values);
     const b = v128.load(values, 16);
-    at = Operands.put(Operands.put(at, stride, Simd.evenLanes(a, b)), stride, Simd.oddLanes(a, b));
+    at = Operands.put(at, stride, f32x4.shuffle(a, b, 0, 4, 2, 6));
+    at = Operands.put(at, stride, f32x4.shuffle(a, b, 1, 5, 3, 7));
   }
 }

@@ -3,11 +3,11 @@
 // The buffer holds two vectors for each step. As integers, each group's steps are followed by two vectors of scales.
 // As floats, the weights are already scaled: they are exactly what `dequantize` gives.
 
-import { Matrix, PANEL } from "../abi";
-import { Format, Tables } from "../formats/format";
+import { BLOCK, Matrix, ORDINARY_EXPONENT, PANEL } from "../abi";
+import { Decode, Format, Tables } from "../formats/format";
 import { Layout, TILE_BYTES, WORD_BYTES } from "../layout";
-import { Bf16 } from "../simd";
-import { Weights } from "./direct";
+import { Bf16, Simd } from "../simd";
+import { Bf16Weights } from "./bf16-weights";
 import { Multiplier, Shorts } from "./multipliers";
 
 class Expand {
@@ -17,25 +17,60 @@ class Expand {
     if (isShorts) v128.store(to, Shorts.widen(bytes, lowBytes, 1), 32);
   }
 
-  @inline static pair(to: usize, pair: v128, highHalves: v128, scales: v128): void {
-    v128.store(to, f32x4.mul(Weights.ofPair(pair, highHalves, 0), scales));
-    v128.store(to, f32x4.mul(Weights.ofPair(pair, highHalves, 1), scales), 32);
+  @inline static scaled(toBf16: bool, elements: v128, factor: v128, rest: v128): v128 {
+    return toBf16 ? Bf16Weights.of(elements, factor, rest) : f32x4.mul(elements, factor);
   }
 
-  @inline static word<F extends Format>(
+  /** The same for floats. */
+  @inline static floatQuad<F extends Format>(
+    toBf16: bool,
     to: usize,
-    low: v128,
-    high: v128,
-    mask: v128,
+    lowTable: v128,
+    highTable: v128,
     halves: v128,
-    scales: v128,
-    word: v128,
+    factor: v128,
+    rest: v128,
+    codes: v128,
   ): void {
+    const low = changetype<F>(0).lookUp(lowTable, codes);
+    const high = changetype<F>(0).lookUp(highTable, codes);
+    const early = Simd.zipBytes(low, high, 0);
+    const late = Simd.zipBytes(low, high, 1);
+    v128.store(to, Expand.scaled(toBf16, Decode.first(early), factor, rest));
+    v128.store(to, Expand.scaled(toBf16, Decode.first(late), factor, rest), 32);
+    v128.store(to, Expand.scaled(toBf16, Decode.second(early, halves), factor, rest), 64);
+    v128.store(to, Expand.scaled(toBf16, Decode.second(late, halves), factor, rest), 96);
+  }
+
+  @inline static floats<F extends Format>(toBf16: bool, matrix: Matrix, tile: u32, blocks: u32, to: usize): void {
     const format = changetype<F>(0);
-    Expand.pair(to, format.floatPair(low, high, mask, word, 0), halves, scales);
-    Expand.pair(to + 64, format.floatPair(low, high, mask, word, 1), halves, scales);
-    Expand.pair(to + 128, format.floatPair(low, high, mask, word, 2), halves, scales);
-    Expand.pair(to + 192, format.floatPair(low, high, mask, word, 3), halves, scales);
+    const low = Tables.lowBytes(matrix.tables);
+    const high = Tables.highBytes(matrix.tables);
+    const mask = format.mask();
+    const halves = Decode.highHalves();
+    const splitter = Decode.splitter();
+    const tensorScale = f32x4.splat(matrix.tensorScale);
+    let w = Layout.elements(matrix, tile);
+    let scales = Layout.scales<F>(matrix, tile);
+    for (const end = w + blocks * TILE_BYTES; w !== end; scales += PANEL) {
+      const loaded = format.loadScales(scales);
+      const scalesA = format.scales(loaded, 0, tensorScale);
+      const scalesB = format.scales(loaded, 1, tensorScale);
+      const roundedA = toBf16 ? Bf16.round(scalesA) : scalesA;
+      const roundedB = toBf16 ? Bf16.round(scalesB) : scalesB;
+      const factorA = toBf16 ? Bf16Weights.slope(scalesA, roundedA) : scalesA;
+      const factorB = toBf16 ? Bf16Weights.slope(scalesB, roundedB) : scalesB;
+      const restA = f32x4.sub(roundedA, factorA);
+      const restB = f32x4.sub(roundedB, factorB);
+      for (const groupEnd = w + (format.group() / 8) * WORD_BYTES; w !== groupEnd; w += WORD_BYTES, to += 256) {
+        const wordA = Decode.split(v128.load(w), splitter);
+        const wordB = Decode.split(v128.load(w, 16), splitter);
+        Expand.floatQuad<F>(toBf16, to, low, high, halves, factorA, restA, format.codes(mask, wordA, 0));
+        Expand.floatQuad<F>(toBf16, to + 16, low, high, halves, factorB, restB, format.codes(mask, wordB, 0));
+        Expand.floatQuad<F>(toBf16, to + 128, low, high, halves, factorA, restA, format.codes(mask, wordA, 1));
+        Expand.floatQuad<F>(toBf16, to + 144, low, high, halves, factorB, restB, format.codes(mask, wordB, 1));
+      }
+    }
   }
 }
 
@@ -61,10 +96,10 @@ export function expandIntegers<F extends Format, M extends Multiplier>(
     do {
       const wordA = v128.load(w);
       const wordB = v128.load(w, 16);
-      Expand.quad(isShorts, to, format.integers(table, mask, wordA, 0), lowBytes);
-      Expand.quad(isShorts, to + 16, format.integers(table, mask, wordB, 0), lowBytes);
-      Expand.quad(isShorts, to + quadBytes, format.integers(table, mask, wordA, 1), lowBytes);
-      Expand.quad(isShorts, to + (quadBytes + 16), format.integers(table, mask, wordB, 1), lowBytes);
+      Expand.quad(isShorts, to, Decode.integers<F>(table, mask, wordA, 0), lowBytes);
+      Expand.quad(isShorts, to + 16, Decode.integers<F>(table, mask, wordB, 0), lowBytes);
+      Expand.quad(isShorts, to + quadBytes, Decode.integers<F>(table, mask, wordA, 1), lowBytes);
+      Expand.quad(isShorts, to + (quadBytes + 16), Decode.integers<F>(table, mask, wordB, 1), lowBytes);
       w += WORD_BYTES;
       to += 2 * quadBytes;
     } while (w !== groupEnd);
@@ -76,24 +111,13 @@ export function expandIntegers<F extends Format, M extends Multiplier>(
   } while (w !== end);
 }
 
-export function expandFloats<F extends Format>(toBf16: bool, matrix: Matrix, tile: u32, blocks: u32, buffer: usize): void {
-  const format = changetype<F>(0);
-  const low = Tables.lowBytes(matrix.tables);
-  const high = Tables.highBytes(matrix.tables);
-  const mask = format.mask();
-  const halves = Weights.highHalves();
-  const tensorScale = f32x4.splat(matrix.tensorScale);
-  let w = Layout.elements(matrix, tile);
-  let scales = Layout.scales<F>(matrix, tile);
-  let to = buffer;
-  for (const end = w + blocks * TILE_BYTES; w !== end; scales += PANEL) {
-    const loaded = format.loadScales(scales);
-    const scalesA = format.scales(loaded, 0, tensorScale);
-    const scalesB = format.scales(loaded, 1, tensorScale);
-    for (const groupEnd = w + (format.group() / 8) * WORD_BYTES; w !== groupEnd; w += WORD_BYTES, to += 256) {
-      Expand.word<F>(to, low, high, mask, halves, scalesA, v128.load(w));
-      Expand.word<F>(to + 16, low, high, mask, halves, scalesB, v128.load(w, 16));
-    }
+export function expandFloats<F extends Format>(toBf16: bool, matrix: Matrix, tile: u32, blocks: u32, to: usize): void {
+  const rounds = toBf16 && !changetype<F>(0).fitsBf16();
+  const exponent = ((reinterpret<i32>(matrix.tensorScale) >> 23) & 0xff) - 127;
+  if (!changetype<F>(0).fitsBf16() && rounds && abs(exponent) <= ORDINARY_EXPONENT) {
+    Expand.floats<F>(true, matrix, tile, blocks, to);
+  } else {
+    Expand.floats<F>(false, matrix, tile, blocks, to);
+    if (rounds) Bf16.roundAll(to, to, blocks * BLOCK * PANEL * 4);
   }
-  if (!format.fitsBf16() && toBf16) Bf16.roundAll(buffer, to);
 }

@@ -91,3 +91,25 @@ export class BytePairs {
     return f32x4.convert_i32x4_s(i32x4.dot_i16x8_s(sum, ones));
   }
 }
+
+export class Sums {
+  /** `total` plus a group's sums. The weights' scales come last, as only they may be near the ends of the range. */
+  @inline static plus<M extends Multiplier>(total: v128, sum: v128, ones: v128, xScale: v128, scales: v128): v128 {
+    if (changetype<M>(0).columns() === 1) return f32x4.add(sum, total);
+    return Simd.madd(f32x4.mul(changetype<M>(0).toFloats(sum, ones), xScale), scales, total);
+  }
+
+  /** The same for eight totals in memory. */
+  @inline static add<M extends Multiplier>(
+    totals: usize,
+    a: v128,
+    b: v128,
+    ones: v128,
+    xScale: v128,
+    scalesA: v128,
+    scalesB: v128,
+  ): void {
+    v128.store(totals, Sums.plus<M>(v128.load(totals), a, ones, xScale, scalesA));
+    v128.store(totals, Sums.plus<M>(v128.load(totals, 16), b, ones, xScale, scalesB), 16);
+  }
+}

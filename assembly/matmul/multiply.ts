@@ -3,7 +3,8 @@
 import { Arithmetic, BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
 import { Format } from "../formats/format";
 import { Bf16, clear, copy, Simd } from "../simd";
-import { directFloats, directIntegers } from "./direct";
+import { directFloats } from "./direct-floats";
+import { twoPanels, twoRows } from "./direct-integers";
 import { expandFloats, expandIntegers } from "./expand";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
 import { Operands, RowReport } from "./operands";
@@ -36,17 +37,31 @@ function sumDirectly<F extends Format, M extends Multiplier>(
   job: Product,
   firstRow: u32,
   rows: u32,
-  panel: u32,
+  firstPanel: u32,
+  panels: u32,
   sums: usize,
 ): void {
-  const columns = changetype<M>(0).columns();
-  const matrix = Panels.matrix(job, panel);
-  const tile = Panels.tile(job, panel);
-  for (let row: u32 = 0; row < rows; row += columns === 4 ? 2 : 1) {
-    const x = Operands.address(job, firstRow + row, 0);
-    const rowSums = sums + row * SUM_BYTES;
-    if (columns === 1) directFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, x, rowSums);
-    else directIntegers<F, M>(rows - row, job.group, matrix, tile, x, job.operandBytes, rowSums);
+  const x = Operands.address(job, firstRow, 0);
+  const isFloats = changetype<M>(0).columns() === 1;
+  // One row of integers takes a panel from each half of the range: memory serves two streams faster than one.
+  const turns = isFloats || rows > 1 ? panels : (panels + 1) / 2;
+  for (let turn: u32 = 0; turn < turns; turn++) {
+    const matrix = Panels.matrix(job, firstPanel + turn);
+    const tile = Panels.tile(job, firstPanel + turn);
+    const panelSums = sums + turn * rows * SUM_BYTES;
+    if (isFloats) {
+      for (let row: u32 = 0; row < rows; row++) {
+        const rowX = x + row * job.operandBytes;
+        directFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, rowX, panelSums + row * SUM_BYTES);
+      }
+    } else if (changetype<M>(0).columns() === 4 && rows > 1) {
+      twoRows<F, M>(job.group, matrix, tile, x, x + job.operandBytes, panelSums);
+    } else {
+      // A panel without a partner is done twice, the second time into spare sums.
+      const other = firstPanel + (turn + turns < panels ? turn + turns : turn);
+      const otherSums = panelSums + turns * SUM_BYTES;
+      twoPanels<F, M>(job.group, matrix, tile, Panels.matrix(job, other), Panels.tile(job, other), x, panelSums, otherSums);
+    }
   }
 }
 
@@ -83,11 +98,14 @@ function sum<F extends Format, M extends Multiplier>(
   panels: u32,
   scratch: usize,
 ): void {
-  const together = job.direct !== 0 || job.operandBytes <= CACHED_OPERAND_BYTES / rows ? 1 : panels;
+  const sums = scratch + EXPANDED_BYTES;
+  if (job.direct !== 0) {
+    sumDirectly<F, M>(job, firstRow, rows, firstPanel, panels, sums);
+    return;
+  }
+  const together = job.operandBytes <= CACHED_OPERAND_BYTES / rows ? 1 : panels;
   for (let panel: u32 = 0; panel < panels; panel += together) {
-    const sums = scratch + EXPANDED_BYTES + panel * rows * SUM_BYTES;
-    if (job.direct !== 0) sumDirectly<F, M>(job, firstRow, rows, firstPanel + panel, sums);
-    else sumExpanded<F, M>(job, firstRow, rows, firstPanel + panel, together, sums, scratch);
+    sumExpanded<F, M>(job, firstRow, rows, firstPanel + panel, together, sums + panel * rows * SUM_BYTES, scratch);
   }
 }
 
@@ -140,7 +158,7 @@ export class Multiply {
     const sums = scratch + EXPANDED_BYTES;
     const stride = rows * SUM_BYTES;
 
-    clear(sums, panels * stride);
+    clear(sums, panels * stride + SUM_BYTES);
     if (job.arithmetic === Arithmetic.Floats) sum<F, Floats>(job, firstRow, rows, firstPanel, panels, scratch);
     if (job.arithmetic === Arithmetic.Shorts) sum<F, Shorts>(job, firstRow, rows, firstPanel, panels, scratch);
     if (ASC_FEATURE_RELAXED_SIMD) {

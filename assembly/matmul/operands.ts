@@ -1,6 +1,7 @@
 // Activations as the kernels read them.
 //
-// An operand row is a stream of 32-bit words, in kernel order. As `Floats` they are just the values. As integers, each
+// An operand row is a stream of 32-bit words, in kernel order: of every eight columns, bytes come as 0 2 4 6 1 3 5 7,
+// and shorts and floats as 0 4 2 6 1 5 3 7, which is how the weights come out of decoding. As `Floats` they are just the values. As integers, each
 // group is a correction, the steps, and a binary32 scale. Sums start from the correction, which cancels the offset that
 // decoded weights carry. For the panel kernel, every four rows are interleaved word by word.
 

@@ -29,7 +29,7 @@ export class MeasureColumns {
       addSquares(squares, scratch, blocks * BLOCK);
     }
     for (let place: u32 = 0; place < blocks * BLOCK; place++) {
-      const column = (place & ~7) + (place & 3) * 2 + ((place >> 2) & 1);
+      const column = (place & ~7) + (place & 1) * 4 + (place & 2) + ((place >> 2) & 1);
       const norm = Simd.sumOfFloats(v128.load(squares + place * 16));
       store<u8>(job.columnNorms + firstBlock * BLOCK + column, reinterpret<u32>(norm) >> 23);
     }

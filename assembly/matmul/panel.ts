@@ -1,8 +1,7 @@
 // The kernel for many rows: an expanded panel times up to four operand rows, in eight registers. It knows no format.
 
 import { BLOCK } from "../abi";
-import { Sums } from "./direct";
-import { Multiplier, Ones } from "./multipliers";
+import { Multiplier, Ones, Sums } from "./multipliers";
 import { INTERLEAVED } from "./operands";
 
 /** One word of four interleaved operand rows. */
@@ -10,24 +9,6 @@ const X_STEP: u32 = 4 * INTERLEAVED;
 const WEIGHT_STEP: u32 = 32;
 
 class Panel {
-  @inline static flush<M extends Multiplier>(
-    sums: usize,
-    a: v128,
-    b: v128,
-    ones: v128,
-    xScale: v128,
-    scalesA: v128,
-    scalesB: v128,
-  ): void {
-    if (changetype<M>(0).columns() === 1) {
-      v128.store(sums, f32x4.add(a, v128.load(sums)));
-      v128.store(sums, f32x4.add(b, v128.load(sums, 16)), 16);
-    } else {
-      v128.store(sums, Sums.add<M>(a, ones, xScale, scalesA, v128.load(sums)));
-      v128.store(sums, Sums.add<M>(b, ones, xScale, scalesB, v128.load(sums, 16)), 16);
-    }
-  }
-
   /** The inner loop is left rolled: unrolled, some engines hoist its loads and run out of registers. */
   @inline static run<M extends Multiplier>(rows: i32, group: u32, groups: u32, w: usize, x: usize, sums: usize): void {
     const multiplier = changetype<M>(0);
@@ -73,10 +54,10 @@ class Panel {
 
       const scalesA = isFloats ? zero : v128.load(w);
       const scalesB = isFloats ? zero : v128.load(w, 16);
-      Panel.flush<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
-      if (rows > 1) Panel.flush<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
-      if (rows > 2) Panel.flush<M>(sums + 64, a2, b2, ones, isFloats ? zero : v128.load32_splat(x, 8), scalesA, scalesB);
-      if (rows > 3) Panel.flush<M>(sums + 96, a3, b3, ones, isFloats ? zero : v128.load32_splat(x, 12), scalesA, scalesB);
+      Sums.add<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
+      if (rows > 1) Sums.add<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
+      if (rows > 2) Sums.add<M>(sums + 64, a2, b2, ones, isFloats ? zero : v128.load32_splat(x, 8), scalesA, scalesB);
+      if (rows > 3) Sums.add<M>(sums + 96, a3, b3, ones, isFloats ? zero : v128.load32_splat(x, 12), scalesA, scalesB);
       if (!isFloats) {
         w += WEIGHT_STEP;
         x += X_STEP;

@@ -5,7 +5,7 @@ import { Chunk, decodeElements, decodeScales, encodeChunk, gatherChunk } from ".
 import { Format, Tables } from "../formats/format";
 import { Layout } from "../layout";
 import { readValues } from "../rows";
-import { Bf16, clear, largestMagnitude, Simd } from "../simd";
+import { Bf16, clear, largestMagnitude } from "../simd";
 import { chooseSteps, encodeFloats, encodeIntegers } from "./encode";
 import { Operands, RowReport } from "./operands";
 import { assessBlocks, riskLimit } from "./outliers";
@@ -31,9 +31,7 @@ function readDense(job: Product, first: u32, count: u32, chunk: usize): usize {
   const buffer = Chunk.values(chunk);
   const values = readValues(job.values, first, count, buffer);
   if (job.rounding !== Rounding.Bf16) return values;
-  for (let at: u32 = 0; at < count * BLOCK * 4; at += 16) {
-    v128.store(buffer + at, Bf16.round(Simd.canonical(v128.load(values + at))));
-  }
+  Bf16.roundAll(buffer, values, count * BLOCK * 4);
   return buffer;
 }
 

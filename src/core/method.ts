@@ -1,7 +1,7 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
-import { Arithmetic, BLOCK, Encoding, MAX_TILE_SUMS, PANEL, Rounding } from "../runtime/generated.ts";
+import { Arithmetic, BLOCK, Encoding, MAX_TILE_SUMS, ORDINARY_EXPONENT, PANEL, Rounding } from "../runtime/generated.ts";
 import type { StoredMatrix } from "./storage.ts";
 
 /** What is done with `x`: a mode, or the format that it is in or is to be rounded to. */
@@ -28,7 +28,7 @@ const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
 
 /** Outside this range some dequantized weights are subnormal or near overflow, and only `EXACT` rounds them rightly. */
 function isOrdinary(tensorScale: number): boolean {
-  return Math.abs(tensorScale) >= 2 ** -110 && Math.abs(tensorScale) <= 2 ** 90;
+  return Math.abs(Math.log2(Math.abs(tensorScale))) <= ORDINARY_EXPONENT;
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
