@@ -123,8 +123,10 @@ export class Product {
   group: u32;
   /** Operand rows for each row of X: 2 when 16 bits are split into two bytes. */
   planes: u32;
-  /** Nonzero to decode weights in registers, row by row; zero to expand a panel for all rows. */
+  /** Nonzero to decode weights in registers; zero to expand them once for all rows. */
   direct: i32;
+  /** Nonzero to take operand rows four at a time, and not singly. */
+  interleaved: i32;
 
   operands: usize;
   operandBytes: u32;

@@ -48,13 +48,6 @@ class Lanes {
   @inline static signedTable(matrix: Matrix): v128 {
     return i8x16.sub(Tables.integers(matrix.tables), i8x16.splat(<i8>Tables.offset(matrix.tables)));
   }
-
-  /** The scales of four slots, for the group that holds `column`. */
-  @inline static scales<F extends Format>(matrix: Matrix, tile: u32, column: u32, half: i32): v128 {
-    const format = changetype<F>(0);
-    const loaded = format.loadScales(Layout.scales<F>(matrix, tile) + (column / format.group()) * PANEL);
-    return format.scales(loaded, half, f32x4.splat(matrix.tensorScale));
-  }
 }
 
 /** Two vectors have their blocks in the same slots, so their tiles multiply lane by lane, in integers. */
@@ -66,11 +59,15 @@ function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firs
   const tableB = Lanes.signedTable(b);
   const maskA = formatA.mask();
   const maskB = formatB.mask();
-  const highBytes = i16x8.splat(<i16>0xff00);
+  const highBytes = v128.load32_splat(memory.data<u32>([0xff00ff00]));
+  const tensorScaleA = f32x4.splat(a.tensorScale);
+  const tensorScaleB = f32x4.splat(b.tensorScale);
   let atA = Layout.elements(a, firstTile);
   let atB = Layout.elements(b, firstTile);
   let total = f32x4.splat(0);
   for (let tile = firstTile; tile < endTile; tile++) {
+    const scalesA = Layout.scales<A>(a, tile);
+    const scalesB = Layout.scales<B>(b, tile);
     for (let column: u32 = 0; column < <u32>BLOCK; column += group) {
       let low = i32x4.splat(0);
       let high = low;
@@ -84,8 +81,10 @@ function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firs
         high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 0), Decode.integers<B>(tableB, maskB, y, 0), highBytes, high);
         high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 1), Decode.integers<B>(tableB, maskB, y, 1), highBytes, high);
       }
-      const lowScales = f32x4.mul(Lanes.scales<A>(a, tile, column, 0), Lanes.scales<B>(b, tile, column, 0));
-      const highScales = f32x4.mul(Lanes.scales<A>(a, tile, column, 1), Lanes.scales<B>(b, tile, column, 1));
+      const loadedA = formatA.loadScales(scalesA + (column / formatA.group()) * PANEL);
+      const loadedB = formatB.loadScales(scalesB + (column / formatB.group()) * PANEL);
+      const lowScales = f32x4.mul(formatA.scales(loadedA, 0, tensorScaleA), formatB.scales(loadedB, 0, tensorScaleB));
+      const highScales = f32x4.mul(formatA.scales(loadedA, 1, tensorScaleA), formatB.scales(loadedB, 1, tensorScaleB));
       total = Simd.madd(f32x4.convert_i32x4_s(low), lowScales, total);
       total = Simd.madd(f32x4.convert_i32x4_s(high), highScales, total);
     }

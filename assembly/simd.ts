@@ -16,7 +16,11 @@ export class Simd {
 
   /** The bits of |v|. As integers they sort like the values, with NaN above infinity. */
   @inline static magnitude(v: v128): v128 {
-    return v128.and(v, v128.load32_splat(memory.data<u32>([0x7fffffff])));
+    return v128.and(v, Simd.magnitudeMask());
+  }
+
+  @inline static magnitudeMask(): v128 {
+    return v128.load32_splat(memory.data<u32>([0x7fffffff]));
   }
 
   @inline static evenLanes(a: v128, b: v128): v128 {
@@ -102,8 +106,9 @@ export function largestMagnitude(values: usize, count: u32): i32 {
 /** Lane-wise largest magnitudes of binary32 values in memory. */
 export class Magnitudes {
   @inline static of16(at: usize): v128 {
-    const first = i32x4.max_s(Simd.magnitude(v128.load(at)), Simd.magnitude(v128.load(at, 16)));
-    return i32x4.max_s(first, i32x4.max_s(Simd.magnitude(v128.load(at, 32)), Simd.magnitude(v128.load(at, 48))));
+    const mask = Simd.magnitudeMask();
+    const first = i32x4.max_s(v128.and(v128.load(at), mask), v128.and(v128.load(at, 16), mask));
+    return i32x4.max_s(first, i32x4.max_s(v128.and(v128.load(at, 32), mask), v128.and(v128.load(at, 48), mask)));
   }
 
   /** `count` is 16 or 32. */

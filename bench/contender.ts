@@ -5,8 +5,10 @@ export interface Matrix {
   readonly k: number;
 }
 
-/** One copy of a weight matrix, packed by some library and ready to multiply. */
+/** Copies of a weight matrix, packed by some library and ready to multiply. */
 export interface Product {
+  /** Copies that one `run` multiplies. Each run goes on to the next. */
+  readonly copiesPerRun: number;
   /** Takes `x` from JavaScript and returns `y` to it: both copies are part of the timed work. */
   run(x: Float32Array): Float32Array | Promise<Float32Array>;
   dispose(): void | Promise<void>;
@@ -18,8 +20,16 @@ export interface Packed {
   readonly bytes: number;
   /** The value that the packed form holds at row `n`, column `k`. */
   weight(n: number, k: number): number;
-  /** Makes a fresh copy, for activations of `m` rows. */
-  load(m: number): Promise<Product>;
+  /** The relative error that its results may have, against exact products with those values. */
+  readonly tolerance: number;
+  /** For activations of `m` rows. */
+  load(m: number, copies: number): Promise<Product>;
 }
 
 export type Peer = (matrix: Matrix) => Packed;
+
+/** Gives each item in turn, for ever. */
+export function rotation<Item>(items: readonly Item[]): () => Item {
+  let turn = 0;
+  return () => items[turn++ % items.length];
+}

@@ -16,22 +16,26 @@ export class E2m1 {
   }
 
   @inline encode(a: v128, b: v128, c: v128, d: v128): v128 {
-    const magnitudes = E2m1.narrow(E2m1.magnitude(a), E2m1.magnitude(b), E2m1.magnitude(c), E2m1.magnitude(d));
+    const six = v128.load32_splat(memory.data<f32>([6]));
+    const one = v128.load32_splat(memory.data<f32>([1]));
+    const push = v128.load32_splat(memory.data<u32>([22 << 23]));
+    const magnitudes = E2m1.narrow(
+      Minifloat.encodeMagnitude(a, 1, six, one, push),
+      Minifloat.encodeMagnitude(b, 1, six, one, push),
+      Minifloat.encodeMagnitude(c, 1, six, one, push),
+      Minifloat.encodeMagnitude(d, 1, six, one, push),
+    );
     // Saturating narrows keep the sign bit, of -0 too.
-    const signs = v128.and(i16x8.shr_u(E2m1.narrow(a, b, c, d), 4), i8x16.splat(8));
+    const signs = v128.and(i16x8.shr_u(E2m1.narrow(a, b, c, d), 4), v128.load32_splat(memory.data<u32>([0x08080808])));
     return v128.or(magnitudes, signs);
   }
 
   @inline pack(first: v128, second: v128): v128 {
-    const lowByte = i16x8.splat(0xff);
+    const lowByte = v128.load32_splat(memory.data<u32>([0x00ff00ff]));
     return i8x16.narrow_i16x8_u(
       v128.and(v128.or(first, i16x8.shr_u(first, 4)), lowByte),
       v128.and(v128.or(second, i16x8.shr_u(second, 4)), lowByte),
     );
-  }
-
-  @inline private static magnitude(v: v128): v128 {
-    return Minifloat.encodeMagnitude(v, 1, 1, 6);
   }
 
   @inline private static narrow(a: v128, b: v128, c: v128, d: v128): v128 {

@@ -37,7 +37,8 @@ export class Nvfp4 extends E2m1 {
   @inline chooseScales(largest: v128, _rule: ScaleRule, tensorScale: v128): v128 {
     const ideal = f32x4.div(largest, f32x4.mul(f32x4.splat(6), tensorScale));
     const nonzero = v128.bitselect(f32x4.splat(1), ideal, f32x4.eq(ideal, f32x4.splat(0)));
-    return i32x4.max_s(Minifloat.encodeMagnitude(nonzero, 3, 7, 448), i32x4.splat(1));
+    const codes = Minifloat.encodeMagnitude(nonzero, 3, f32x4.splat(448), f32x4.splat(1.0 / 64), i32x4.splat(20 << 23));
+    return i32x4.max_s(codes, i32x4.splat(1));
   }
 
   /** At least the smallest subnormal, so that zeros stay zeros where the product underflows. */

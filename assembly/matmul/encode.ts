@@ -15,7 +15,7 @@ class Integers {
   @inline static dither(column: u32, blockKey: v128): v128 {
     const random = i32x4.mul(v128.load(DITHER_KEYS + column * 4), blockKey);
     // 127/128 of 2^-32: short enough of a half that whole numbers up to 2^15 always round back to themselves.
-    return f32x4.mul(f32x4.convert_i32x4_s(random), f32x4.splat(2.3101165e-10));
+    return f32x4.mul(f32x4.convert_i32x4_s(random), v128.load32_splat(memory.data<f32>([2.3101165e-10])));
   }
 
   @inline static blockKey(block: u32): v128 {
@@ -26,7 +26,7 @@ class Integers {
 
   /** Eight values times `factor`, rounded to i16. Adding 1.5 · 2^23 leaves the integer in the low bits. */
   @inline static round(dithered: bool, values: usize, column: u32, factor: v128, blockKey: v128): v128 {
-    const pusher = f32x4.splat(12582912);
+    const pusher = v128.load32_splat(memory.data<f32>([12582912]));
     let a = f32x4.mul(v128.load(values + column * 4), factor);
     let b = f32x4.mul(v128.load(values + column * 4, 16), factor);
     if (dithered) {
@@ -38,13 +38,13 @@ class Integers {
 
   /** Sixteen i16 values, each within a byte, as four steps of bytes. */
   @inline static byteSteps(a: v128, b: v128): v128 {
-    const bytes = i8x16.narrow_i16x8_s(a, b);
-    return i8x16.shuffle(bytes, bytes, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+    const order = v128.load(memory.data<u8>([0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15], 16));
+    return Simd.lookUp(i8x16.narrow_i16x8_s(a, b), order);
   }
 
   /** Eight i16 values as four steps of shorts: the order in which `Shorts.widen` leaves a word. */
   @inline static shortSteps(v: v128): v128 {
-    return i16x8.shuffle(v, v, 0, 4, 2, 6, 1, 5, 3, 7);
+    return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 8, 9, 4, 5, 12, 13, 2, 3, 10, 11, 6, 7, 14, 15], 16)));
   }
 
   /** Stores the steps of 16 columns, and returns their sums as `writeEnds` takes them. */
@@ -124,8 +124,9 @@ export function encodeIntegers(
         let a = Integers.round(dithered, values, column, factor, blockKey);
         let b = Integers.round(dithered, values, column + 8, factor, blockKey);
         if (split) {
-          const highA = i16x8.shr_s(i16x8.add(a, i16x8.splat(128)), 8);
-          const highB = i16x8.shr_s(i16x8.add(b, i16x8.splat(128)), 8);
+          const half = v128.load32_splat(memory.data<u32>([0x00800080]));
+          const highA = i16x8.shr_s(i16x8.add(a, half), 8);
+          const highB = i16x8.shr_s(i16x8.add(b, half), 8);
           highSums = i32x4.add(highSums, Integers.writeSteps(false, at + toHighPlane, stride, highA, highB));
           a = i16x8.sub(a, i16x8.shl(highA, 8));
           b = i16x8.sub(b, i16x8.shl(highB, 8));

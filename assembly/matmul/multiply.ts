@@ -3,12 +3,12 @@
 import { Arithmetic, BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
 import { Format } from "../formats/format";
 import { Bf16, clear, copy, Simd } from "../simd";
-import { directFloats } from "./direct-floats";
-import { twoPanels, twoRows } from "./direct-integers";
+import { oneRowFloats } from "./one-row-floats";
+import { oneRowIntegers } from "./one-row-integers";
 import { expandFloats, expandIntegers } from "./expand";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
-import { Operands, RowReport } from "./operands";
-import { multiplyPanel } from "./panel";
+import { INTERLEAVED, Operands, RowReport } from "./operands";
+import { expandedRows, storedRows } from "./several-rows";
 
 /** Scratch memory holds the expanded weights, then the sums as [panel][operand row][8]. */
 const EXPANDED_BYTES: u32 = 32768;
@@ -41,26 +41,25 @@ function sumDirectly<F extends Format, M extends Multiplier>(
   panels: u32,
   sums: usize,
 ): void {
-  const x = Operands.address(job, firstRow, 0);
-  const isFloats = changetype<M>(0).columns() === 1;
-  // One row of integers takes a panel from each half of the range: memory serves two streams faster than one.
-  const turns = isFloats || rows > 1 ? panels : (panels + 1) / 2;
+  const columns = changetype<M>(0).columns();
+  const isPaired = columns > 1 && !Operands.isInterleaved(job);
+  const turns = isPaired ? (panels + 1) / 2 : panels;
   for (let turn: u32 = 0; turn < turns; turn++) {
     const matrix = Panels.matrix(job, firstPanel + turn);
     const tile = Panels.tile(job, firstPanel + turn);
-    const panelSums = sums + turn * rows * SUM_BYTES;
-    if (isFloats) {
-      for (let row: u32 = 0; row < rows; row++) {
-        const rowX = x + row * job.operandBytes;
-        directFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, rowX, panelSums + row * SUM_BYTES);
+    for (let row: u32 = 0; row < rows; row += Operands.isInterleaved(job) ? INTERLEAVED : 1) {
+      const x = job.operands + (firstRow + row) * job.operandBytes;
+      const rowSums = sums + (turn * rows + row) * SUM_BYTES;
+      if (changetype<M>(0).columns() === 1) {
+        oneRowFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, x, rowSums);
+      } else if (changetype<M>(0).columns() === 4 && !isPaired) {
+        storedRows<F, M>(rows - row, job.group, matrix, tile, x, rowSums);
+      } else {
+        // Partners come from the two halves of the range. A panel without one is done twice, once into spare sums.
+        const other = firstPanel + (turn + turns < panels ? turn + turns : turn);
+        const otherSums = rowSums + turns * SUM_BYTES;
+        oneRowIntegers<F, M>(job.group, matrix, tile, Panels.matrix(job, other), Panels.tile(job, other), x, rowSums, otherSums);
       }
-    } else if (changetype<M>(0).columns() === 4 && rows > 1) {
-      twoRows<F, M>(job.group, matrix, tile, x, x + job.operandBytes, panelSums);
-    } else {
-      // A panel without a partner is done twice, the second time into spare sums.
-      const other = firstPanel + (turn + turns < panels ? turn + turns : turn);
-      const otherSums = panelSums + turns * SUM_BYTES;
-      twoPanels<F, M>(job.group, matrix, tile, Panels.matrix(job, other), Panels.tile(job, other), x, panelSums, otherSums);
     }
   }
 }
@@ -85,7 +84,10 @@ function sumExpanded<F extends Format, M extends Multiplier>(
       const tile = Panels.tile(job, firstPanel + panel) + block;
       if (columns === 1) expandFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, blocks, expanded);
       else expandIntegers<F, M>(job.group, matrix, tile, blocks, expanded);
-      multiplyPanel<M>(rows, job.group, blocks, expanded, x, job.operandBytes, sums + panel * rows * SUM_BYTES);
+      for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+        const rowSums = sums + (panel * rows + row) * SUM_BYTES;
+        expandedRows<M>(rows - row, job.group, blocks, expanded, x + row * job.operandBytes, rowSums);
+      }
     }
   }
 }
@@ -112,7 +114,7 @@ function sum<F extends Format, M extends Multiplier>(
 function addOutliers<F extends Format>(job: Product, report: RowReport, panel: u32, sums: usize): void {
   for (let index: u32 = 0; index < report.outliers; index++) {
     const outlier = report.outlier(index);
-    directFloats<F>(false, Panels.matrix(job, panel), Panels.tile(job, panel) + load<u32>(outlier), 1, outlier + 4, sums);
+    oneRowFloats<F>(false, Panels.matrix(job, panel), Panels.tile(job, panel) + load<u32>(outlier), 1, outlier + 4, sums);
   }
 }
 

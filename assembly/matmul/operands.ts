@@ -3,11 +3,11 @@
 // An operand row is a stream of 32-bit words, in kernel order: of every eight columns, bytes come as 0 2 4 6 1 3 5 7,
 // and shorts and floats as 0 4 2 6 1 5 3 7, which is how the weights come out of decoding. As `Floats` they are just the values. As integers, each
 // group is a correction, the steps, and a binary32 scale. Sums start from the correction, which cancels the offset that
-// decoded weights carry. For the panel kernel, every four rows are interleaved word by word.
+// decoded weights carry. For several-rows.ts, every four rows are interleaved word by word.
 
 import { Arithmetic, BLOCK, OUTLIER_BYTES, Product } from "../abi";
 
-/** Operand rows that the panel kernel takes at once. */
+/** Operand rows that several-rows.ts takes at once. */
 export const INTERLEAVED: u32 = 4;
 
 export class Operands {
@@ -17,13 +17,17 @@ export class Operands {
     return (job.arithmetic === Arithmetic.Shorts ? BLOCK / 2 : BLOCK / 4) + 2 * (BLOCK / job.group);
   }
 
+  @inline static isInterleaved(job: Product): bool {
+    return job.interleaved !== 0;
+  }
+
   /** Bytes from one word of a row to the next. */
   @inline static stride(job: Product): u32 {
-    return job.direct !== 0 ? 4 : 4 * INTERLEAVED;
+    return Operands.isInterleaved(job) ? 4 * INTERLEAVED : 4;
   }
 
   @inline static address(job: Product, row: u32, block: u32): usize {
-    const place = job.direct !== 0 ? 0 : row % INTERLEAVED;
+    const place = Operands.isInterleaved(job) ? row % INTERLEAVED : 0;
     const offset = block * Operands.blockWords(job) * Operands.stride(job);
     return job.operands + (row - place) * job.operandBytes + place * 4 + offset;
   }

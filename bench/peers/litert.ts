@@ -30,10 +30,15 @@ export async function liteRtInt4(threads: number): Promise<Peer> {
     return {
       bytes: int4.nibbles.byteLength + int4.scales.byteLength,
       weight: int4.weight,
-      async load(m) {
-        const bytes = fullyConnectedModel(int4, m, n, k);
+      tolerance: 0.02,
+      async load(m, copies) {
+        // The copies form one tall matrix. As separate models, each would have its own threads, spinning beside the rest.
+        const nibbles = Buffer.concat(Array(copies).fill(int4.nibbles));
+        const scales = new Float32Array(copies * n).map((_, row) => int4.scales[row % n]);
+        const bytes = fullyConnectedModel(nibbles, scales, m, k);
         const model = await loadAndCompile(bytes, { accelerator: "wasm", cpuOptions: { numThreads: threads } });
         return {
+          copiesPerRun: copies,
           async run(x) {
             const input = new Tensor(x as Float32Array<ArrayBuffer>, [m, k]);
             const [output] = await model.run([input]);

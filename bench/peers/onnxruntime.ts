@@ -1,6 +1,6 @@
 import onnxProto from "onnx-proto";
 import * as ort from "onnxruntime-web";
-import type { Matrix, Packed, Peer, Product } from "../contender.ts";
+import { type Matrix, type Packed, type Peer, type Product, rotation } from "../contender.ts";
 import { quantizeInt4 } from "./int4.ts";
 
 const { onnx } = onnxProto;
@@ -20,11 +20,16 @@ function oneNodeModel({ n, k }: Matrix, node: object, initializer: object[]): Ui
   }).finish();
 }
 
-async function load(model: Uint8Array, m: number, k: number): Promise<Product> {
-  const session = await ort.InferenceSession.create(model, { executionProviders: ["wasm"] });
+async function load(model: Uint8Array, m: number, k: number, copies: number): Promise<Product> {
+  const sessions: ort.InferenceSession[] = [];
+  while (sessions.length < copies) sessions.push(await ort.InferenceSession.create(model, { executionProviders: ["wasm"] }));
+  const next = rotation(sessions);
   return {
-    run: async (x) => (await session.run({ x: new ort.Tensor("float32", x, [m, k]) })).y.data as Float32Array,
-    dispose: () => session.release(),
+    copiesPerRun: 1,
+    run: async (x) => (await next().run({ x: new ort.Tensor("float32", x, [m, k]) })).y.data as Float32Array,
+    dispose: async () => {
+      for (const session of sessions) await session.release();
+    },
   };
 }
 
@@ -37,7 +42,7 @@ function matMul(matrix: Matrix): Packed {
   const model = oneNodeModel(matrix, { opType: "MatMul", input: ["x", "w"], output: ["y"] }, [
     { name: "w", dataType: FLOAT, dims: [k, n], rawData: new Uint8Array(transposed.buffer) },
   ]);
-  return { bytes: values.byteLength, weight: (row, column) => values[row * k + column], load: (m) => load(model, m, k) };
+  return { bytes: values.byteLength, weight: (row, column) => values[row * k + column], tolerance: 1e-5, load: (m, copies) => load(model, m, k, copies) };
 }
 
 function matMulNBits(matrix: Matrix): Packed {
@@ -53,7 +58,7 @@ function matMulNBits(matrix: Matrix): Packed {
     { name: "w", dataType: UINT8, dims: [n, k / BLOCK, BLOCK / 2], rawData: nibbles },
     { name: "s", dataType: FLOAT, dims: [scales.length], rawData: new Uint8Array(scales.buffer) },
   ]);
-  return { bytes: nibbles.byteLength + scales.byteLength, weight, load: (m) => load(model, m, k) };
+  return { bytes: nibbles.byteLength + scales.byteLength, weight, tolerance: 1e-5, load: (m, copies) => load(model, m, k, copies) };
 }
 
 /** The thread count is fixed by the first session, so each count needs its own process. */

@@ -1,5 +1,4 @@
 import { Builder } from "flatbuffers";
-import type { Int4Matrix } from "./int4.ts";
 
 // Numbers from TensorFlow Lite's schema.
 const FLOAT32 = 0;
@@ -10,7 +9,8 @@ const FULLY_CONNECTED_OPTIONS = 8;
 type Field = ["Int8" | "Int32" | "Offset", number];
 
 /** A model of one FULLY_CONNECTED operator: f32 `x[m, k]` times int4 weights with a scale per row. */
-export function fullyConnectedModel({ nibbles, scales }: Int4Matrix, m: number, n: number, k: number): Uint8Array {
+export function fullyConnectedModel(nibbles: Uint8Array, scales: Float32Array, m: number, k: number): Uint8Array {
+  const n = scales.length;
   const builder = new Builder(nibbles.length + 16 * n + 4096);
 
   /** `fields` maps each field's slot in the schema to its value. */
@@ -19,8 +19,8 @@ export function fullyConnectedModel({ nibbles, scales }: Int4Matrix, m: number, 
     for (const [slot, [type, value]] of Object.entries(fields)) builder[`addField${type}`](Number(slot), value, 0);
     return builder.endObject();
   };
-  const vector = <T>(items: ArrayLike<T>, size: number, add: (item: T) => void, alignment = size): Field => {
-    builder.startVector(size, items.length, alignment);
+  const vector = <T>(items: ArrayLike<T>, size: number, add: (item: T) => void): Field => {
+    builder.startVector(size, items.length, size);
     for (let i = items.length - 1; i >= 0; i--) add(items[i]);
     return ["Offset", builder.endVector()];
   };
@@ -29,7 +29,8 @@ export function fullyConnectedModel({ nibbles, scales }: Int4Matrix, m: number, 
   const tensor = (name: string, shape: number[], type: number, more: Record<number, Field> = {}): number =>
     table({ 0: integers(...shape), 1: ["Int8", type], 3: ["Offset", builder.createString(name)], ...more });
 
-  const weights = table({ 0: vector(nibbles, 1, (byte) => builder.writeInt8(byte), 16) });
+  builder.prep(16, nibbles.length);
+  const weights = table({ 0: ["Offset", builder.createByteVector(nibbles)] });
   const quantization = table({
     2: vector(scales, 4, (scale) => builder.addFloat32(scale)),
     3: vector(new BigInt64Array(n), 8, (zeroPoint) => builder.addInt64(zeroPoint)),

@@ -14,6 +14,7 @@ export interface Method {
   readonly group: number;
   readonly planes: number;
   readonly direct: boolean;
+  readonly interleaved: boolean;
 }
 
 /** Binary32 products with the dequantized weights. This is right for any input, and the others fall back on it. */
@@ -23,8 +24,9 @@ export const EXACT: Method = {
   group: BLOCK,
   planes: 1,
   direct: false,
+  interleaved: true,
 };
-const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
+const DIRECT_FLOATS: Method = { ...EXACT, direct: true, interleaved: false };
 
 /** Outside this range some dequantized weights are subnormal or near overflow, and only `EXACT` rounds them rightly. */
 function isOrdinary(tensorScale: number): boolean {
@@ -48,7 +50,7 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const isShorts = arithmetic === Arithmetic.Shorts;
   const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
   const group = typeof treatment === "string" ? format.group : Math.min(format.group, treatment.group);
-  return { encoding, arithmetic, group, planes, direct: m * planes <= (isShorts ? 1 : 2) };
+  return { encoding, arithmetic, group, planes, direct: m * planes <= (isShorts ? 1 : 8), interleaved: m * planes > 1 };
 }
 
 export function roundingFor(treatment: Treatment, isStored: boolean): number {

@@ -2,14 +2,12 @@
 
 import { Control, runTiles, type Seat, type SeatMessage, spinWhile, takeSeat } from "./tiles.ts";
 
-const nodePort: unknown = globalThis.process?.getBuiltinModule?.("node:worker_threads").parentPort;
-const port = (nodePort ?? globalThis) as MessagePort;
+const nodePort = globalThis.process?.getBuiltinModule?.("node:worker_threads").parentPort;
 const seats: Seat[] = [];
 
-port.addEventListener("message", ({ data }: MessageEvent<SeatMessage>) => {
-  const { control, module, memory, scratch, spinMilliseconds } = data;
+function serve({ control, module, memory, scratch, spinMilliseconds }: SeatMessage): void {
   seats.push(takeSeat(module, memory, scratch));
-  if (seats.length === 1) port.postMessage("ready");
+  if (seats.length === 1) (nodePort ?? self).postMessage("ready");
   for (;;) {
     const end = Atomics.load(control, Control.END);
     // A job in an unknown arena means that its message is waiting in the event loop.
@@ -19,4 +17,8 @@ port.addEventListener("message", ({ data }: MessageEvent<SeatMessage>) => {
     Atomics.wait(control, Control.END, end);
     Atomics.sub(control, Control.SLEEPERS, 1);
   }
-});
+}
+
+// Node also has `onmessage`, but loading its MessageEvent doubles the time that a worker takes to start.
+if (nodePort) nodePort.on("message", serve);
+else self.onmessage = ({ data }) => serve(data);

@@ -1,4 +1,4 @@
-// Integer operands times panels that are decoded in registers: sixteen sums at a time, for two panels or two rows.
+// One row of integer operands times two panels that are decoded in registers. Memory serves two streams faster than one.
 
 import { Matrix, PANEL } from "../abi";
 import { Decode, Format, Tables } from "../formats/format";
@@ -30,22 +30,19 @@ class Direct {
     return Direct.quad<M>(x2, x3, Decode.integers<F>(table, mask, word, 1), lowBytes, even);
   }
 
-  /** Sums `a` and `b` are the first panel's with the first row. `c` and `d` are the second panel's, or second row's. */
+  /** Sums `a` and `b` are the first panel's, and `c` and `d` the other's. */
   @inline static run<F extends Format, M extends Multiplier>(
-    isTwoRows: bool,
     group: u32,
     matrix: Matrix,
     tile: u32,
     otherMatrix: Matrix,
     otherTile: u32,
     x: usize,
-    otherX: usize,
     sums: usize,
     otherSums: usize,
   ): void {
     const format = changetype<F>(0);
-    const multiplier = changetype<M>(0);
-    const isShorts = multiplier.columns() === 2;
+    const isShorts = changetype<M>(0).columns() === 2;
     const table = Tables.integers(matrix.tables);
     const mask = format.mask();
     const constant = isShorts ? Shorts.lowBytes() : Ones.load();
@@ -60,57 +57,32 @@ class Direct {
     do {
       let a = v128.load32_splat(x);
       let b = a;
-      let c = isTwoRows ? v128.load32_splat(otherX) : a;
+      let c = a;
       let d = c;
       const groupEnd = w + (group / 8) * WORD_BYTES;
       do {
         const x0 = v128.load32_splat(x, 4);
         const x1 = v128.load32_splat(x, 8);
-        if (isTwoRows) {
-          const wordA = v128.load(w);
-          const wordB = v128.load(w, 16);
-          let weightsA = Decode.integers<F>(table, mask, wordA, 0);
-          let weightsB = Decode.integers<F>(table, mask, wordB, 0);
-          let y = v128.load32_splat(otherX, 4);
-          a = multiplier.step(x0, weightsA, a);
-          b = multiplier.step(x0, weightsB, b);
-          c = multiplier.step(y, weightsA, c);
-          d = multiplier.step(y, weightsB, d);
-          weightsA = Decode.integers<F>(table, mask, wordA, 1);
-          weightsB = Decode.integers<F>(table, mask, wordB, 1);
-          y = v128.load32_splat(otherX, 8);
-          a = multiplier.step(x1, weightsA, a);
-          b = multiplier.step(x1, weightsB, b);
-          c = multiplier.step(y, weightsA, c);
-          d = multiplier.step(y, weightsB, d);
-          otherX += 8;
-        } else {
-          const x2 = isShorts ? v128.load32_splat(x, 12) : x1;
-          const x3 = isShorts ? v128.load32_splat(x, 16) : x1;
-          a = Direct.word<F, M>(table, mask, constant, v128.load(w), x0, x1, x2, x3, a);
-          b = Direct.word<F, M>(table, mask, constant, v128.load(w, 16), x0, x1, x2, x3, b);
-          c = Direct.word<F, M>(table, mask, constant, v128.load(otherW), x0, x1, x2, x3, c);
-          d = Direct.word<F, M>(table, mask, constant, v128.load(otherW, 16), x0, x1, x2, x3, d);
-          otherW += WORD_BYTES;
-        }
+        const x2 = isShorts ? v128.load32_splat(x, 12) : x1;
+        const x3 = isShorts ? v128.load32_splat(x, 16) : x1;
+        a = Direct.word<F, M>(table, mask, constant, v128.load(w), x0, x1, x2, x3, a);
+        b = Direct.word<F, M>(table, mask, constant, v128.load(w, 16), x0, x1, x2, x3, b);
+        c = Direct.word<F, M>(table, mask, constant, v128.load(otherW), x0, x1, x2, x3, c);
+        d = Direct.word<F, M>(table, mask, constant, v128.load(otherW, 16), x0, x1, x2, x3, d);
+        otherW += WORD_BYTES;
         w += WORD_BYTES;
         x += isShorts ? 16 : 8;
       } while (w !== groupEnd);
 
-      let xScale = v128.load32_splat(x, 4);
+      const xScale = v128.load32_splat(x, 4);
       let loaded = format.loadScales(scales);
       let scalesA = format.scales(loaded, 0, tensorScale);
       let scalesB = format.scales(loaded, 1, tensorScale);
       totalA = Sums.plus<M>(totalA, a, constant, xScale, scalesA);
       totalB = Sums.plus<M>(totalB, b, constant, xScale, scalesB);
-      if (isTwoRows) {
-        xScale = v128.load32_splat(otherX, 4);
-        otherX += 8;
-      } else {
-        loaded = format.loadScales(scales + toOtherScales);
-        scalesA = format.scales(loaded, 0, tensorScale);
-        scalesB = format.scales(loaded, 1, tensorScale);
-      }
+      loaded = format.loadScales(scales + toOtherScales);
+      scalesA = format.scales(loaded, 0, tensorScale);
+      scalesB = format.scales(loaded, 1, tensorScale);
       Sums.add<M>(otherSums, c, d, constant, xScale, scalesA, scalesB);
       x += 8;
       if (group === format.group() || (end - w) % TILE_BYTES === 0) scales += PANEL;
@@ -121,7 +93,7 @@ class Direct {
 }
 
 /** Adds two panels times one operand row to eight sums each. A panel is a matrix and its first tile there. */
-export function twoPanels<F extends Format, M extends Multiplier>(
+export function oneRowIntegers<F extends Format, M extends Multiplier>(
   group: u32,
   matrix: Matrix,
   tile: u32,
@@ -132,24 +104,8 @@ export function twoPanels<F extends Format, M extends Multiplier>(
   otherSums: usize,
 ): void {
   if (changetype<F>(0).group() === 32 && group === 32) {
-    Direct.run<F, M>(false, 32, matrix, tile, otherMatrix, otherTile, x, x, sums, otherSums);
+    Direct.run<F, M>(32, matrix, tile, otherMatrix, otherTile, x, sums, otherSums);
   } else {
-    Direct.run<F, M>(false, 16, matrix, tile, otherMatrix, otherTile, x, x, sums, otherSums);
-  }
-}
-
-/** Adds one panel times two rows of bytes to sixteen sums. */
-export function twoRows<F extends Format, M extends Multiplier>(
-  group: u32,
-  matrix: Matrix,
-  tile: u32,
-  x: usize,
-  otherX: usize,
-  sums: usize,
-): void {
-  if (changetype<F>(0).group() === 32 && group === 32) {
-    Direct.run<F, M>(true, 32, matrix, tile, matrix, tile, x, otherX, sums, sums + 32);
-  } else {
-    Direct.run<F, M>(true, 16, matrix, tile, matrix, tile, x, otherX, sums, sums + 32);
+    Direct.run<F, M>(16, matrix, tile, otherMatrix, otherTile, x, sums, otherSums);
   }
 }

@@ -97,7 +97,7 @@ class Direct {
 }
 
 /** Adds `blocks` tiles' share to eight sums. `toBf16` rounds the weights, whose tensor scale must then be ordinary. */
-export function directFloats<F extends Format>(
+export function oneRowFloats<F extends Format>(
   toBf16: bool,
   matrix: Matrix,
   tile: u32,

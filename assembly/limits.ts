@@ -1,0 +1,69 @@
+// Yardsticks for the benchmarks: how fast this machine reads memory and multiplies. They are not part of the package.
+
+import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./matmul/multipliers";
+
+/** Reads `bytes`, a multiple of 256, as four streams. */
+export function read(at: usize, bytes: usize): void {
+  const quarter = bytes / 4;
+  let seen = i32x4.splat(0);
+  for (const end = at + quarter; at < end; at += 64) {
+    const early = v128.xor(v128.load(at), v128.load(at + quarter));
+    seen = v128.xor(seen, v128.xor(early, v128.xor(v128.load(at + 2 * quarter), v128.load(at + 3 * quarter))));
+  }
+  v128.store(at, seen);
+}
+
+/** Twelve steps a turn, in registers. Each takes its own sum as an operand, so that none can be hoisted. */
+function spin<M extends Multiplier>(at: usize, turns: u32): u32 {
+  const multiplier = changetype<M>(0);
+  const w = v128.load(at);
+  let a = v128.load(at, 16);
+  let b = v128.load(at, 32);
+  let c = v128.load(at, 48);
+  let d = v128.load(at, 64);
+  let e = v128.load(at, 80);
+  let f = v128.load(at, 96);
+  let g = v128.load(at, 112);
+  let h = v128.load(at, 128);
+  let i = v128.load(at, 144);
+  let j = v128.load(at, 160);
+  let k = v128.load(at, 176);
+  let l = v128.load(at, 192);
+  for (let turn: u32 = 0; turn < turns; turn++) {
+    a = multiplier.step(a, w, a);
+    b = multiplier.step(b, w, b);
+    c = multiplier.step(c, w, c);
+    d = multiplier.step(d, w, d);
+    e = multiplier.step(e, w, e);
+    f = multiplier.step(f, w, f);
+    g = multiplier.step(g, w, g);
+    h = multiplier.step(h, w, h);
+    i = multiplier.step(i, w, i);
+    j = multiplier.step(j, w, j);
+    k = multiplier.step(k, w, k);
+    l = multiplier.step(l, w, l);
+  }
+  const half = v128.or(v128.or(v128.or(a, b), v128.or(c, d)), v128.or(e, f));
+  v128.store(at, v128.or(half, v128.or(v128.or(v128.or(g, h), v128.or(i, j)), v128.or(k, l))));
+  return turns * 12 * 4 * multiplier.columns();
+}
+
+// Each of these returns the multiply-adds that it did. `at` has 208 zero bytes.
+
+export function floats(at: usize, turns: u32): u32 {
+  return spin<Floats>(at, turns);
+}
+
+export function shorts(at: usize, turns: u32): u32 {
+  return spin<Shorts>(at, turns);
+}
+
+export function bytes(at: usize, turns: u32): u32 {
+  if (ASC_FEATURE_RELAXED_SIMD) return spin<Bytes>(at, turns);
+  return 0;
+}
+
+export function bytePairs(at: usize, turns: u32): u32 {
+  if (ASC_FEATURE_RELAXED_SIMD) return spin<BytePairs>(at, turns);
+  return 0;
+}

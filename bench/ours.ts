@@ -1,0 +1,35 @@
+import type { Activations, Engine, FormatName, Tensor } from "../dist/index.js";
+import { type Matrix, type Packed, rotation } from "./contender.ts";
+
+/** W4A4 has activations in the weights' format: rounded inside the call, or by `quantize` just before it. */
+export const MODES = ["int8", "auto", "f32", "bf16", "w4a4", "w4a4 stored"] as const;
+export type Mode = (typeof MODES)[number];
+
+const TOLERANCES: Record<Mode, number> = { int8: 0.01, auto: 2 ** -9, f32: 2 ** -16, bf16: 0.005, w4a4: 0.2, "w4a4 stored": 0.2 };
+
+export function multiply(engine: Engine, mode: Mode, x: Float32Array, w: Tensor): Float32Array {
+  const { format } = w;
+  if (mode !== "w4a4 stored") return engine.matmul(x, w, { activations: mode === "w4a4" ? format : (mode as Activations) });
+  const k = w.shape[1];
+  const stored = engine.quantize(x, { shape: [x.length / k, k], format });
+  const y = engine.matmul(stored, w);
+  stored.dispose();
+  return y;
+}
+
+/** The matrix in one format, for each mode. The modes share their copies, which last as long as the engine. */
+export function packOurs(engine: Engine, format: FormatName, { values, n, k }: Matrix): (mode: Mode) => Packed {
+  const tensors = [engine.quantize(values, { shape: [n, k], format })];
+  const parts = tensors[0].toParts();
+  const dequantized = tensors[0].dequantize();
+  return (mode) => ({
+    bytes: tensors[0].byteLength,
+    tolerance: TOLERANCES[mode],
+    weight: (row, column) => dequantized[row * k + column],
+    async load(_m, copies) {
+      while (tensors.length < copies) tensors.push(engine.fromParts(parts));
+      const next = rotation(tensors.slice(0, copies));
+      return { copiesPerRun: 1, run: (x) => multiply(engine, mode, x, next()), dispose() {} };
+    },
+  });
+}
