@@ -137,9 +137,9 @@ export class Product {
 
   /** Rows of X in a tile of `prepare`. */
   prepareRows: u32;
-  /** Rows of X, and panels of W, in a tile of `multiply`. */
+  /** Rows of X in a tile of `multiply`, and the number of tiles that W is cut into. */
   tileRows: u32;
-  tilePanels: u32;
+  tilesAcross: u32;
   /** Binary32, or 0. */
   bias: usize;
   y: Rows;

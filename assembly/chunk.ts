@@ -44,7 +44,13 @@ class Sixteen {
     );
   }
 
-  @inline static decode<F extends Format>(values: usize, lowTable: v128, highTable: v128, codes: v128, scale: v128): void {
+  @inline static decode<F extends Format>(
+    values: usize,
+    lowTable: v128,
+    highTable: v128,
+    codes: v128,
+    scale: v128,
+  ): void {
     const low = changetype<F>(0).lookUp(lowTable, codes);
     const high = changetype<F>(0).lookUp(highTable, codes);
     const first = Simd.zipBytes(low, high, 0);

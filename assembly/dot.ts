@@ -1,7 +1,7 @@
 // Dot products of vectors. Each tile's result is a binary64 sum.
 
 import { BLOCK, Matrix, PANEL, Rows, Walk } from "./abi";
-import { Chunk, CHUNK_BYTES, decodeBlocks } from "./chunk";
+import { CHUNK_BYTES, Chunk, decodeBlocks } from "./chunk";
 import { dispatch } from "./formats/dispatch";
 import { Decode, Format, Tables } from "./formats/format";
 import { Layout, WORD_BYTES } from "./layout";
@@ -74,12 +74,32 @@ function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firs
       for (const end = atA + (group / 8) * WORD_BYTES; atA !== end; atA += WORD_BYTES, atB += WORD_BYTES) {
         let x = v128.load(atA);
         let y = v128.load(atB);
-        low = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 0), Decode.integers<B>(tableB, maskB, y, 0), highBytes, low);
-        low = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 1), Decode.integers<B>(tableB, maskB, y, 1), highBytes, low);
+        low = Lanes.dot(
+          Decode.integers<A>(tableA, maskA, x, 0),
+          Decode.integers<B>(tableB, maskB, y, 0),
+          highBytes,
+          low,
+        );
+        low = Lanes.dot(
+          Decode.integers<A>(tableA, maskA, x, 1),
+          Decode.integers<B>(tableB, maskB, y, 1),
+          highBytes,
+          low,
+        );
         x = v128.load(atA, 16);
         y = v128.load(atB, 16);
-        high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 0), Decode.integers<B>(tableB, maskB, y, 0), highBytes, high);
-        high = Lanes.dot(Decode.integers<A>(tableA, maskA, x, 1), Decode.integers<B>(tableB, maskB, y, 1), highBytes, high);
+        high = Lanes.dot(
+          Decode.integers<A>(tableA, maskA, x, 0),
+          Decode.integers<B>(tableB, maskB, y, 0),
+          highBytes,
+          high,
+        );
+        high = Lanes.dot(
+          Decode.integers<A>(tableA, maskA, x, 1),
+          Decode.integers<B>(tableB, maskB, y, 1),
+          highBytes,
+          high,
+        );
       }
       const loadedA = formatA.loadScales(scalesA + (column / formatA.group()) * PANEL);
       const loadedB = formatB.loadScales(scalesB + (column / formatB.group()) * PANEL);

@@ -70,7 +70,13 @@ export class Layout {
   }
 }
 
-export function scatter<F extends Format>(matrix: Matrix, first: u32, count: u32, elements: usize, scales: usize): void {
+export function scatter<F extends Format>(
+  matrix: Matrix,
+  first: u32,
+  count: u32,
+  elements: usize,
+  scales: usize,
+): void {
   Layout.move<F>(true, matrix, first, count, elements, scales);
 }
 

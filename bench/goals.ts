@@ -47,6 +47,8 @@ export function scoreCell(cell: Cell, limits: Limits, threads: number): Score[] 
         score(`${format} ${mode}`, peer, peer, goals[ROW_COUNTS.indexOf(m)] * SHARE_OF_GOAL[format]),
       ),
     ),
-    ...["mxfp4 int8", "mxfp4 auto"].flatMap((name) => score(name, name + ALONE, "one thread", SCALING_PER_THREAD * threads)),
+    ...["mxfp4 int8", "mxfp4 auto"].flatMap((name) =>
+      score(name, name + ALONE, "one thread", SCALING_PER_THREAD * threads),
+    ),
   ];
 }

@@ -41,9 +41,17 @@ export async function measureLimits(simd: "plain" | "relaxed", threads: number):
     for (const name of PROBES) {
       for (const worker of workers) worker.postMessage(name);
       const rates = await Promise.all(workers.map((worker) => once(worker, "message")));
-      best[name] = Math.max(best[name], rates.reduce((sum, [rate]) => sum + rate, 0));
+      best[name] = Math.max(
+        best[name],
+        rates.reduce((sum, [rate]) => sum + rate, 0),
+      );
     }
   }
   await Promise.all(workers.map((worker) => worker.terminate()));
-  return { read: best.read, f32: best.floats, int16: best.shorts, int8: Math.max(best.shorts, best.bytes, best.bytePairs) };
+  return {
+    read: best.read,
+    f32: best.floats,
+    int16: best.shorts,
+    int8: Math.max(best.shorts, best.bytes, best.bytePairs),
+  };
 }

@@ -44,7 +44,9 @@ function titleOf({ node, threads }: Run): string {
 function printRates(run: Run): void {
   const { cells, limits, simd } = run;
   const [read, int8, int16, f32] = [limits.read, limits.int8, limits.int16, limits.f32].map((rate) => rate.toFixed(1));
-  console.log(`\n${titleOf(run)}, ${simd} SIMD. Reads ${read} GB/s. Peaks: int8 ${int8} G, int16 ${int16} G, f32 ${f32} G.`);
+  console.log(
+    `\n${titleOf(run)}, ${simd} SIMD. Reads ${read} GB/s. Peaks: int8 ${int8} G, int16 ${int16} G, f32 ${f32} G.`,
+  );
   console.log("G multiply-adds a second (share of read bandwidth for M = 1, of the peak otherwise)");
   const rows = Object.keys(cells[0].rates).map((name) => [
     name,
@@ -54,7 +56,9 @@ function printRates(run: Run): void {
 }
 
 function printScores(runs: readonly Run[]): void {
-  const scores = runs.flatMap((run) => run.scores.map((score) => ({ ...score, what: `${titleOf(run)}: ${score.what}` })));
+  const scores = runs.flatMap((run) =>
+    run.scores.map((score) => ({ ...score, what: `${titleOf(run)}: ${score.what}` })),
+  );
   scores.sort((a, b) => a.ratio / a.goal - b.ratio / b.goal);
   const rows = scores.map(({ what, ratio, goal, excuse = "MISSED" }) => [
     what,

@@ -5,11 +5,19 @@ import { type Matrix, type Packed, rotation } from "./contender.ts";
 export const MODES = ["int8", "auto", "f32", "bf16", "w4a4", "w4a4 stored"] as const;
 export type Mode = (typeof MODES)[number];
 
-const TOLERANCES: Record<Mode, number> = { int8: 0.01, auto: 2 ** -9, f32: 2 ** -16, bf16: 0.005, w4a4: 0.2, "w4a4 stored": 0.2 };
+const TOLERANCES: Record<Mode, number> = {
+  int8: 0.01,
+  auto: 2 ** -9,
+  f32: 2 ** -16,
+  bf16: 0.005,
+  w4a4: 0.2,
+  "w4a4 stored": 0.2,
+};
 
 export function multiply(engine: Engine, mode: Mode, x: Float32Array, w: Tensor): Float32Array {
   const { format } = w;
-  if (mode !== "w4a4 stored") return engine.matmul(x, w, { activations: mode === "w4a4" ? format : (mode as Activations) });
+  if (mode !== "w4a4 stored")
+    return engine.matmul(x, w, { activations: mode === "w4a4" ? format : (mode as Activations) });
   const k = w.shape[1];
   const stored = engine.quantize(x, { shape: [x.length / k, k], format });
   const y = engine.matmul(stored, w);

@@ -38,8 +38,12 @@ function checkResult(name: string, packed: Packed, x: Float32Array, y: Float32Ar
   const exact = places.map(([row, column]) =>
     x.subarray(row * k, (row + 1) * k).reduce((sum, value, i) => sum + value * packed.weight(column, i), 0),
   );
-  const error = new RelativeError().add(places.map(([row, column]) => y[row * n + column]), exact).value;
-  if (!(error <= packed.tolerance)) throw new Error(`${name} is wrong: its error is ${error}, over ${packed.tolerance}`);
+  const error = new RelativeError().add(
+    places.map(([row, column]) => y[row * n + column]),
+    exact,
+  ).value;
+  if (!(error <= packed.tolerance))
+    throw new Error(`${name} is wrong: its error is ${error}, over ${packed.tolerance}`);
 }
 
 async function measureCell(contenders: Map<string, Packed>, matrix: Matrix, m: number, rounds: number): Promise<Cell> {
@@ -51,7 +55,8 @@ async function measureCell(contenders: Map<string, Packed>, matrix: Matrix, m: n
   for (const [name, packed] of contenders) {
     const copies = m === 1 ? Math.ceil(UNCACHED_BYTES / packed.bytes) : 1;
     const product = await packed.load(m, copies);
-    for (let done = 0; done < copies; done += product.copiesPerRun) checkResult(name, packed, x, await product.run(x), matrix);
+    for (let done = 0; done < copies; done += product.copiesPerRun)
+      checkResult(name, packed, x, await product.run(x), matrix);
     products.push(product);
     const isAsync = Object.values(PEERS).includes(name);
     tasks.push({ name, work: product.copiesPerRun * m * n * k, isAsync, run: () => product.run(x) });

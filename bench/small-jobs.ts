@@ -19,7 +19,13 @@ function expectNear(what: string, got: ArrayLike<number>, want: ArrayLike<number
 
 async function scoreFormat(engine: Engine, format: FormatName, values: Float32Array, rounds: number): Promise<Score[]> {
   const quantize = (...shape: number[]) =>
-    engine.quantize(values.subarray(0, shape.reduce((a, b) => a * b)), { shape, format });
+    engine.quantize(
+      values.subarray(
+        0,
+        shape.reduce((a, b) => a * b),
+      ),
+      { shape, format },
+    );
   const [large, small, a, b] = [quantize(LARGE, LARGE), quantize(SMALL, SMALL), quantize(VECTOR), quantize(VECTOR)];
   const out = large.dequantize();
   expectNear("dequantize", out, values, 0.12);

@@ -6,6 +6,7 @@ import { gaussian, seededUniform } from "../src/cli/random.ts";
 import { FORMAT_NAMES } from "../src/formats/formats.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";
+import { between, check } from "./support/properties.ts";
 import * as reference from "./support/reference.ts";
 
 const sets = await startEngines(1, 2, 5);
@@ -36,7 +37,8 @@ function multiplyEverywhere(mode, x, parts) {
 function expectedProduct(mode, x, parts) {
   const k = parts.shape[1];
   const w = reference.dequantize(parts);
-  if (storedFormat(mode)) return reference.product(reference.dequantize(reference.quantize(x, k, storedFormat(mode))), w, k);
+  if (storedFormat(mode))
+    return reference.product(reference.dequantize(reference.quantize(x, k, storedFormat(mode))), w, k);
   return reference.product(...reference.operands(mode, x, w, k), k);
 }
 
@@ -47,11 +49,6 @@ function expectContract(mode, x, parts) {
   }
 }
 
-function check(runs, arbitraries, property) {
-  fc.assert(fc.property(fc.record({ seed: fc.nat(), ...arbitraries }), property), { seed: 2027, numRuns: runs });
-}
-
-const between = (min, max) => fc.noBias(fc.integer({ min, max }));
 const rowCount = fc.constantFrom(...ROW_COUNTS);
 
 describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
@@ -81,7 +78,9 @@ describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
       const isOutlier = (i) => (i % k) % spacing === 5;
       const w = gaussian(70 * k, seed).map((value, i) => (isOutlier(i) ? 0 : value));
       // The second row has none, so that rows of one call take different paths.
-      const x = gaussian(m * k, seed + 1).map((value, i) => (isOutlier(i) && Math.floor(i / k) !== 1 ? value * size : value));
+      const x = gaussian(m * k, seed + 1).map((value, i) =>
+        isOutlier(i) && Math.floor(i / k) !== 1 ? value * size : value,
+      );
       expectContract(mode, x, partsOf(w, k));
     });
   });
@@ -99,9 +98,13 @@ describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
 
   test("the largest sums that a block can hold", () => {
     const k = 64;
-    const parts = partsOf(new Float32Array(64 * k).map((_, i) => (i < 32 * k ? 6 : -6)), k);
+    const parts = partsOf(
+      new Float32Array(64 * k).map((_, i) => (i < 32 * k ? 6 : -6)),
+      k,
+    );
     for (const m of ROW_COUNTS) {
-      for (const level of [1, -1.984, 1.9843, -1.999999]) expectContract(mode, new Float32Array(m * k).fill(level), parts);
+      for (const level of [1, -1.984, 1.9843, -1.999999])
+        expectContract(mode, new Float32Array(m * k).fill(level), parts);
     }
   });
 
@@ -129,7 +132,10 @@ describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
       const uniform = seededUniform(codes.length);
       const pick = (choices) => choices[Math.floor(uniform() * choices.length)];
       // Elements above 1.5 would be infinite under code 254.
-      const elements = reference.packCodes(Array.from({ length: n * k }, () => pick([0, 1, 2, 3, 9, 10, 11])), k);
+      const elements = reference.packCodes(
+        Array.from({ length: n * k }, () => pick([0, 1, 2, 3, 9, 10, 11])),
+        k,
+      );
       const scales = new Uint8Array((n * k) / reference.GROUP[format]).map(() => pick(codes));
       for (const m of ROW_COUNTS) {
         const x = gaussian(m * k, m, size);
@@ -152,7 +158,10 @@ describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
       const column = Math.floor(place / (parts.scales.length / n));
       const x = gaussian(m * k, seed + 1).fill(0, k, 2 * k);
       for (const y of multiplyEverywhere(mode, x, parts)) {
-        expectSame([...y].map(Number.isNaN), [...y].map((_, i) => i % n === column));
+        expectSame(
+          [...y].map(Number.isNaN),
+          [...y].map((_, i) => i % n === column),
+        );
       }
     });
   });
@@ -188,16 +197,37 @@ describe.each(FORMAT_NAMES)("%s weights", (format) => {
   test("auto holds when x cancels but its rounding errors would add up", () => {
     // Under a step of 2^-11, the two levels lie 0.45 of a step past a whole number, on the same side.
     const k = 16384;
-    const parts = reference.quantize(new Float32Array(64 * k).map((_, i) => (i % 32 < 2 ? 0 : 1)), k, format);
-    const levels = [12, 12, ...Array.from({ length: 30 }, (_, i) => [1 + 0.45 / 2048, 1 + 0.45 / 2048, -2 + 0.45 / 2048][i % 3])];
-    for (const m of [1, 5]) expectContract("auto", new Float32Array(m * k).map((_, i) => levels[i % 32]), parts);
+    const parts = reference.quantize(
+      new Float32Array(64 * k).map((_, i) => (i % 32 < 2 ? 0 : 1)),
+      k,
+      format,
+    );
+    const levels = [
+      12,
+      12,
+      ...Array.from({ length: 30 }, (_, i) => [1 + 0.45 / 2048, 1 + 0.45 / 2048, -2 + 0.45 / 2048][i % 3]),
+    ];
+    for (const m of [1, 5])
+      expectContract(
+        "auto",
+        new Float32Array(m * k).map((_, i) => levels[i % 32]),
+        parts,
+      );
   });
 
   test("bf16 rounds every weight exactly, ties included", () => {
     const uniform = seededUniform(3);
     const scales = new Uint8Array((256 * 32) / reference.GROUP[format]).map(() => 1 + uniform() * 126);
-    for (const tensorScale of format === "mxfp4" ? [1] : [1 + 2 ** -8, 1 + 3 * 2 ** -8, 1 + 2 ** -7, 1 + 2 ** -5, 0.7]) {
-      const parts = { format, shape: [256, 32], elements: new Uint8Array(4096).map(() => uniform() * 256), scales, tensorScale };
+    for (const tensorScale of format === "mxfp4"
+      ? [1]
+      : [1 + 2 ** -8, 1 + 3 * 2 ** -8, 1 + 2 ** -7, 1 + 2 ** -5, 0.7]) {
+      const parts = {
+        format,
+        shape: [256, 32],
+        elements: new Uint8Array(4096).map(() => uniform() * 256),
+        scales,
+        tensorScale,
+      };
       for (const m of [1, 4]) {
         const x = new Float32Array(m * 32).map((_, i) => Number(i % 33 === 0));
         const { y: expected } = expectedProduct("bf16", x, parts);

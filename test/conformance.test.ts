@@ -68,7 +68,13 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
     const tensor = engine.quantize(x, { shape, format, scale });
     expectParts(tensor.toParts(), vector);
     expectValues(tensor.dequantize(), vector);
-    const imported = engine.fromParts({ format, shape, elements: reference.packCodes(codes, shape[1]), scales, tensorScale });
+    const imported = engine.fromParts({
+      format,
+      shape,
+      elements: reference.packCodes(codes, shape[1]),
+      scales,
+      tensorScale,
+    });
     expectValues(imported.dequantize(), vector);
   });
 
@@ -84,7 +90,9 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
     };
     for (const [name, got] of Object.entries(results)) {
       const [want, size] = [name, `${name}_abs`].map((suffix) => products[`${prefix}.${suffix}`].data);
-      expect(Math.max(...want.map((value, i) => Math.abs(got[i] - value) / size[i]))).toBeLessThan(a.shape[1] * 2 ** -24);
+      expect(Math.max(...want.map((value, i) => Math.abs(got[i] - value) / size[i]))).toBeLessThan(
+        a.shape[1] * 2 ** -24,
+      );
     }
   });
 
@@ -92,7 +100,9 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
     const { "bf16.in": inputs, "bf16.code": codes } = elements;
     const one = engine.quantize(Float32Array.of(1), { shape: [1, 1], format: "mxfp4" });
     const out = engine.matmul(inputs.data, one, { activations: "f32", out: new Uint16Array(inputs.data.length) });
-    const [got, want] = [out, codes.data].map((bits) => Float32Array.from(bits, (code) => reference.fromBf16(code) + 0));
+    const [got, want] = [out, codes.data].map((bits) =>
+      Float32Array.from(bits, (code) => reference.fromBf16(code) + 0),
+    );
     expectSame(got, want);
   });
 });

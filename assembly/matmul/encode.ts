@@ -6,9 +6,15 @@ import { Magnitudes, Simd } from "../simd";
 import { Operands } from "./operands";
 
 /** Odd random numbers, one for each column of a block. */
-const DITHER_KEYS = memory.data<u32>([
-0x3b5f6c81, 0xe02e13f9, 0x0d77f09b, 0x25c7b74f, 0x1925038d, 0xa235d9ad, 0xdf0aecb7, 0x59d36037, 0x8b1ea787, 0x9c0e5e45, 0xcec97ac5, 0x7f3ad48d, 0x4a71216f, 0x50ee7301, 0x0c3b1a79, 0xaeb45b81, 0xdb44ae8f, 0x7444226f, 0x7976309b, 0x47f47fc9, 0x777df079, 0x145a3827, 0x775f4799, 0x595674cb, 0x25839fd9, 0x3137eca7, 0x206fc6f3, 0x2d384967, 0x751a77ad, 0xbde7dc3f, 0xb95707e1, 0xfc57d361
-], 16);
+const DITHER_KEYS = memory.data<u32>(
+  [
+    0x3b5f6c81, 0xe02e13f9, 0x0d77f09b, 0x25c7b74f, 0x1925038d, 0xa235d9ad, 0xdf0aecb7, 0x59d36037, 0x8b1ea787,
+    0x9c0e5e45, 0xcec97ac5, 0x7f3ad48d, 0x4a71216f, 0x50ee7301, 0x0c3b1a79, 0xaeb45b81, 0xdb44ae8f, 0x7444226f,
+    0x7976309b, 0x47f47fc9, 0x777df079, 0x145a3827, 0x775f4799, 0x595674cb, 0x25839fd9, 0x3137eca7, 0x206fc6f3,
+    0x2d384967, 0x751a77ad, 0xbde7dc3f, 0xb95707e1, 0xfc57d361,
+  ],
+  16,
+);
 
 class Integers {
   /** A number in (-0.5, 0.5) for each of four columns, unrelated to that of any other column. */
@@ -58,7 +64,14 @@ class Integers {
   }
 
   /** Lanes 0 and 1 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
-  @inline static writeEnds(arithmetic: Arithmetic, start: usize, end: usize, sums: v128, offset: i32, scale: f32): void {
+  @inline static writeEnds(
+    arithmetic: Arithmetic,
+    start: usize,
+    end: usize,
+    sums: v128,
+    offset: i32,
+    scale: f32,
+  ): void {
     const low = -offset * (i32x4.extract_lane(sums, 0) + i32x4.extract_lane(sums, 1));
     const high = -offset * (i32x4.extract_lane(sums, 2) + i32x4.extract_lane(sums, 3));
     store<i32>(start, arithmetic === Arithmetic.BytePairs ? (high << 16) | (low & 0xffff) : low + high);
@@ -134,7 +147,8 @@ export function encodeIntegers(
         sums = i32x4.add(sums, Integers.writeSteps(isShorts, at, stride, a, b));
       }
       Integers.writeEnds(arithmetic, start, at, sums, offset, step * unit);
-      if (split) Integers.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
+      if (split)
+        Integers.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
     }
   }
 }

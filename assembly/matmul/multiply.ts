@@ -3,10 +3,10 @@
 import { Arithmetic, BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
 import { Format } from "../formats/format";
 import { Bf16, clear, copy, Simd } from "../simd";
-import { oneRowFloats } from "./one-row-floats";
-import { oneRowIntegers } from "./one-row-integers";
 import { expandFloats, expandIntegers } from "./expand";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
+import { oneRowFloats } from "./one-row-floats";
+import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { expandedRows, storedRows } from "./several-rows";
 
@@ -14,7 +14,7 @@ import { expandedRows, storedRows } from "./several-rows";
 const EXPANDED_BYTES: u32 = 32768;
 const SUM_BYTES: u32 = PANEL * 4;
 /** Steps to expand at a time: half of a 32 KB cache. */
-const EXPANDED_STEPS: u32 = 512;
+const EXPANDED_STEPS: u32 = 256;
 /** Operands up to this size stay in the second-level cache while the weights stream past in memory order. */
 const CACHED_OPERAND_BYTES: u32 = 262144;
 
@@ -58,7 +58,16 @@ function sumDirectly<F extends Format, M extends Multiplier>(
         // Partners come from the two halves of the range. A panel without one is done twice, once into spare sums.
         const other = firstPanel + (turn + turns < panels ? turn + turns : turn);
         const otherSums = rowSums + turns * SUM_BYTES;
-        oneRowIntegers<F, M>(job.group, matrix, tile, Panels.matrix(job, other), Panels.tile(job, other), x, rowSums, otherSums);
+        oneRowIntegers<F, M>(
+          job.group,
+          matrix,
+          tile,
+          Panels.matrix(job, other),
+          Panels.tile(job, other),
+          x,
+          rowSums,
+          otherSums,
+        );
       }
     }
   }
@@ -114,7 +123,14 @@ function sum<F extends Format, M extends Multiplier>(
 function addOutliers<F extends Format>(job: Product, report: RowReport, panel: u32, sums: usize): void {
   for (let index: u32 = 0; index < report.outliers; index++) {
     const outlier = report.outlier(index);
-    oneRowFloats<F>(false, Panels.matrix(job, panel), Panels.tile(job, panel) + load<u32>(outlier), 1, outlier + 4, sums);
+    oneRowFloats<F>(
+      false,
+      Panels.matrix(job, panel),
+      Panels.tile(job, panel) + load<u32>(outlier),
+      1,
+      outlier + 4,
+      sums,
+    );
   }
 }
 
@@ -148,12 +164,23 @@ function writeRow(job: Product, index: u32, firstPanel: u32, panels: u32, sums: 
   }
 }
 
+/**
+ * The first panel of a tile. Tiles shrink steadily from twice the average to nothing: early ones read long runs of
+ * memory, and late ones let the threads finish together. They hold whole pairs of panels.
+ */
+function tileStart(job: Product, tile: u32): u32 {
+  const pairs = <u64>(Panels.count(job) + 1) / 2;
+  const tiles = <u64>job.tilesAcross;
+  const left = tiles - tile;
+  return min(Panels.count(job), 2 * <u32>(pairs - (pairs * left * left) / (tiles * tiles)));
+}
+
 export class Multiply {
   run<F extends Format>(job: Product, tile: u32, scratch: usize): void {
-    const tilesAcross = (Panels.count(job) + job.tilePanels - 1) / job.tilePanels;
-    const firstPanel = (tile % tilesAcross) * job.tilePanels;
-    const panels = min(job.tilePanels, Panels.count(job) - firstPanel);
-    const first = (tile / tilesAcross) * job.tileRows;
+    const firstPanel = tileStart(job, tile % job.tilesAcross);
+    const panels = tileStart(job, (tile % job.tilesAcross) + 1) - firstPanel;
+    if (panels === 0) return;
+    const first = (tile / job.tilesAcross) * job.tileRows;
     const count = min(job.tileRows, job.count - first);
     const firstRow = first * job.planes;
     const rows = count * job.planes;

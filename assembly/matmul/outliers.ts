@@ -59,7 +59,10 @@ export function assessBlocks(norms: usize, values: usize, steps: usize, count: u
       const a = v128.load(values);
       const b = v128.load(values, 16);
       weight = f32x4.add(weight, f32x4.add(normsA, normsB));
-      blockSignal = f32x4.add(blockSignal, f32x4.add(f32x4.mul(f32x4.mul(a, normsA), a), f32x4.mul(f32x4.mul(b, normsB), b)));
+      blockSignal = f32x4.add(
+        blockSignal,
+        f32x4.add(f32x4.mul(f32x4.mul(a, normsA), a), f32x4.mul(f32x4.mul(b, normsB), b)),
+      );
     }
     const step = load<f32>(steps);
     store<f32>(risks, Simd.sumOfFloats(weight) * step * step);

@@ -97,8 +97,19 @@ function prepareCoded<F extends Format>(job: Product, index: u32, row: u32, chun
     else encodeChunk<F>(chunk, count, readDense(job, row * blocks + block, count, chunk), job.rule, tensorScale);
     decodeScales<F>(chunk, count, tensorScale);
     decodeElements<F>(chunk, count, job.coded.tables, job.encoding === Encoding.Floats, values);
-    if (job.encoding === Encoding.Floats) encodeFloats(Operands.address(job, index, block), Operands.stride(job), values, count);
-    else encodeIntegers(job, index, block, count, values, Chunk.scales(chunk), format.group(), Tables.unit(job.coded.tables));
+    if (job.encoding === Encoding.Floats)
+      encodeFloats(Operands.address(job, index, block), Operands.stride(job), values, count);
+    else
+      encodeIntegers(
+        job,
+        index,
+        block,
+        count,
+        values,
+        Chunk.scales(chunk),
+        format.group(),
+        Tables.unit(job.coded.tables),
+      );
     for (let group: u32 = 0; group < count * Layout.groups<F>(); group++) {
       largest = max(largest, load<i32>(Chunk.scales(chunk) + group * 4) & 0x7fffffff);
     }
@@ -115,7 +126,9 @@ export class Prepare {
       const row = load<u32>(job.rowList + index * 4);
       const report = RowReport.of(job, index);
       report.outliers = 0;
-      report.unfit = <i32>!(isCoded ? prepareCoded<F>(job, index, row, scratch) : prepareDense(job, index, row, scratch));
+      report.unfit = <i32>(
+        !(isCoded ? prepareCoded<F>(job, index, row, scratch) : prepareDense(job, index, row, scratch))
+      );
     }
   }
 }

@@ -154,7 +154,14 @@ function storedRowsOf<F extends Format, M extends Multiplier, Count>(
 }
 
 /** Adds `blocks` expanded blocks times the first `rows` of four operand rows to eight sums for each. */
-export function expandedRows<M extends Multiplier>(rows: u32, group: u32, blocks: u32, w: usize, x: usize, sums: usize): void {
+export function expandedRows<M extends Multiplier>(
+  rows: u32,
+  group: u32,
+  blocks: u32,
+  w: usize,
+  x: usize,
+  sums: usize,
+): void {
   const groups = (blocks * BLOCK) >> ctz(group);
   if (rows >= 4) expandedRowsOf<M, Four>(group, groups, w, x, sums);
   else if (rows === 3) expandedRowsOf<M, Three>(group, groups, w, x, sums);

@@ -22,7 +22,8 @@ function oneNodeModel({ n, k }: Matrix, node: object, initializer: object[]): Ui
 
 async function load(model: Uint8Array, m: number, k: number, copies: number): Promise<Product> {
   const sessions: ort.InferenceSession[] = [];
-  while (sessions.length < copies) sessions.push(await ort.InferenceSession.create(model, { executionProviders: ["wasm"] }));
+  while (sessions.length < copies)
+    sessions.push(await ort.InferenceSession.create(model, { executionProviders: ["wasm"] }));
   const next = rotation(sessions);
   return {
     copiesPerRun: 1,
@@ -42,7 +43,12 @@ function matMul(matrix: Matrix): Packed {
   const model = oneNodeModel(matrix, { opType: "MatMul", input: ["x", "w"], output: ["y"] }, [
     { name: "w", dataType: FLOAT, dims: [k, n], rawData: new Uint8Array(transposed.buffer) },
   ]);
-  return { bytes: values.byteLength, weight: (row, column) => values[row * k + column], tolerance: 1e-5, load: (m, copies) => load(model, m, k, copies) };
+  return {
+    bytes: values.byteLength,
+    weight: (row, column) => values[row * k + column],
+    tolerance: 1e-5,
+    load: (m, copies) => load(model, m, k, copies),
+  };
 }
 
 function matMulNBits(matrix: Matrix): Packed {
@@ -58,7 +64,12 @@ function matMulNBits(matrix: Matrix): Packed {
     { name: "w", dataType: UINT8, dims: [n, k / BLOCK, BLOCK / 2], rawData: nibbles },
     { name: "s", dataType: FLOAT, dims: [scales.length], rawData: new Uint8Array(scales.buffer) },
   ]);
-  return { bytes: nibbles.byteLength + scales.byteLength, weight, tolerance: 1e-5, load: (m, copies) => load(model, m, k, copies) };
+  return {
+    bytes: nibbles.byteLength + scales.byteLength,
+    weight,
+    tolerance: 1e-5,
+    load: (m, copies) => load(model, m, k, copies),
+  };
 }
 
 /** The thread count is fixed by the first session, so each count needs its own process. */

@@ -45,10 +45,18 @@ export function fullyConnectedModel(nibbles: Uint8Array, scales: Float32Array, m
     1: integers(0),
     2: integers(2),
     3: tables(
-      table({ 1: integers(0, 1, -1), 2: integers(2), 3: ["Int8", FULLY_CONNECTED_OPTIONS], 4: ["Offset", asymmetricInputs] }),
+      table({
+        1: integers(0, 1, -1),
+        2: integers(2),
+        3: ["Int8", FULLY_CONNECTED_OPTIONS],
+        4: ["Offset", asymmetricInputs],
+      }),
     ),
   });
   const operator = table({ 0: ["Int8", FULLY_CONNECTED], 2: ["Int32", 12], 3: ["Int32", FULLY_CONNECTED] });
-  builder.finish(table({ 0: ["Int32", 3], 1: tables(operator), 2: tables(subgraph), 4: tables(table({}), weights) }), "TFL3");
+  builder.finish(
+    table({ 0: ["Int32", 3], 1: tables(operator), 2: tables(subgraph), 4: tables(table({}), weights) }),
+    "TFL3",
+  );
   return builder.asUint8Array();
 }

@@ -10,7 +10,9 @@ export async function openFile(path: string): Promise<OpenFile> {
   const stats = await handle.stat();
   if (!stats.isFile()) {
     await handle.close();
-    throw new Error(`${path} is ${stats.isDirectory() ? "a folder: name a .safetensors file in it" : "not a regular file"}`);
+    throw new Error(
+      `${path} is ${stats.isDirectory() ? "a folder: name a .safetensors file in it" : "not a regular file"}`,
+    );
   }
   return {
     name: path,

@@ -85,7 +85,8 @@ async function readEntries(source: ByteSource): Promise<SafetensorsEntry[]> {
     if (offset !== end) throw new Damage(`tensor ${JSON.stringify(name)} does not start where the one before it ends`);
     end += byteLength;
   }
-  if (end > source.size) throw new Damage(`it is ${end - source.size} bytes short, so it may be an unfinished download`);
+  if (end > source.size)
+    throw new Damage(`it is ${end - source.size} bytes short, so it may be an unfinished download`);
   if (end < source.size) throw new Damage(`it has ${source.size - end} bytes after its last tensor`);
   return entries;
 }
@@ -95,6 +96,8 @@ export async function listSafetensors(source: ByteSource): Promise<SafetensorsEn
   try {
     return await readEntries(source);
   } catch (error) {
-    throw error instanceof Damage ? new Error(`${source.name} is not a valid safetensors file: ${error.message}`) : error;
+    throw error instanceof Damage
+      ? new Error(`${source.name} is not a valid safetensors file: ${error.message}`)
+      : error;
   }
 }

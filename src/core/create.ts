@@ -1,4 +1,4 @@
-import { compileKernels, type Simd } from "../runtime/binaries.ts";
+import { compileKernels, emulatesByteDot, type Simd } from "../runtime/binaries.ts";
 import { Arithmetic } from "../runtime/generated.ts";
 import { coreCount, threadObstacle } from "../runtime/host.ts";
 import { Recruits } from "../runtime/pool.ts";
@@ -28,6 +28,20 @@ async function startRuntime(simd: Simd, threads: number, { arenaBytes = ARENA_BY
   return new Runtime({ simd, module: await compileKernels(simd, threads > 1), threads, arenaBytes });
 }
 
+/** What `chooseByteDot` said of each module. The known faults are in code that is still cold, so it is asked once. */
+const verdicts = new WeakMap<WebAssembly.Module, number | undefined>();
+
+/** The fastest `Arithmetic` for bytes that gives right answers, or undefined if relaxed SIMD cannot be trusted. */
+function chooseByteDot(runtime: Runtime): number | undefined {
+  const works = (arithmetic: number): boolean => {
+    runtime.int8Arithmetic = arithmetic;
+    return passesSelfTest(new Engine(runtime, []));
+  };
+  if (!works(Arithmetic.Bytes)) return undefined;
+  const prefersPairs = emulatesByteDot(runtime.module, runtime.arenas[0].memory);
+  return prefersPairs && works(Arithmetic.BytePairs) ? Arithmetic.BytePairs : Arithmetic.Bytes;
+}
+
 /** A runtime on the relaxed build, or the reason why there can be none. */
 async function tryRelaxed(threads: number, internals: Internals): Promise<Runtime | string> {
   let runtime: Runtime;
@@ -37,20 +51,27 @@ async function tryRelaxed(threads: number, internals: Internals): Promise<Runtim
     if (error instanceof WebAssembly.CompileError) return "this runtime has no relaxed SIMD";
     throw error;
   }
-  for (const arithmetic of new Set([internals.int8Arithmetic ?? runtime.int8Arithmetic, Arithmetic.Bytes])) {
-    runtime.int8Arithmetic = arithmetic;
-    if (passesSelfTest(new Engine(runtime, []))) return runtime;
+  if (!verdicts.has(runtime.module)) verdicts.set(runtime.module, chooseByteDot(runtime));
+  const arithmetic = verdicts.get(runtime.module);
+  if (arithmetic !== undefined) {
+    runtime.int8Arithmetic = internals.int8Arithmetic ?? arithmetic;
+    return runtime;
   }
   runtime.dispose();
   return "this runtime gets wrong answers with relaxed SIMD";
 }
 
-async function chooseRuntime(simd: "auto" | Simd, threads: number, internals: Internals, notes: string[]): Promise<Runtime> {
+async function chooseRuntime(
+  simd: "auto" | Simd,
+  threads: number,
+  internals: Internals,
+  notes: string[],
+): Promise<Runtime> {
   if (simd !== "plain") {
     const relaxed = await tryRelaxed(threads, internals);
     if (typeof relaxed !== "string") return relaxed;
     if (simd === "relaxed") throw new RangeError(`simd must be "auto" or "plain": ${relaxed}. ${WHERE_RELAXED}`);
-    notes.push(`Using plain SIMD: ${relaxed}, which is faster. ${WHERE_RELAXED}`);
+    notes.push(`Using the slower plain SIMD: ${relaxed}. ${WHERE_RELAXED}`);
   }
   return startRuntime("plain", threads, internals);
 }
@@ -70,7 +91,9 @@ export async function startEngine(options: EngineOptions, internals: Internals):
     const runtime = await chooseRuntime(simd, 1 + recruits.threads.length, internals, notes);
     await runtime.pool.hire(recruits, runtime.arenas[0]);
     if (recruits.failure) {
-      notes.push(`Running on ${runtime.pool.threads} of ${wanted} threads: a worker did not start (${recruits.failure}).`);
+      notes.push(
+        `Running on ${runtime.pool.threads} of ${wanted} threads: a worker did not start (${recruits.failure}).`,
+      );
     }
     return new Engine(runtime, notes);
   } catch (error) {

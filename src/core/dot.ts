@@ -35,7 +35,10 @@ export function dot(runtime: Runtime, left: unknown, right: unknown): number {
     walk(runtime.pool, frame, {
       kernel: b instanceof StoredMatrix ? "dotMatrices" : "dotWithValues",
       // Every kernel is entered through a format. For two arrays, any will do.
-      matrix: a instanceof StoredMatrix ? a.describe(frame) : new MatrixLayout(FORMATS.mxfp4, dimensions).describe(frame, 0, 1),
+      matrix:
+        a instanceof StoredMatrix
+          ? a.describe(frame)
+          : new MatrixLayout(FORMATS.mxfp4, dimensions).describe(frame, 0, 1),
       otherMatrix: b instanceof StoredMatrix ? b.describe(frame) : 0,
       rows: a instanceof StoredMatrix ? undefined : valueRows(a, length, 0),
       otherRows: b instanceof StoredMatrix ? undefined : valueRows(b, length, 0),

@@ -50,7 +50,9 @@ function checkBias(bias: unknown, n: number): Float32Array | undefined {
 }
 
 function overlap(a: Values, b: Values): boolean {
-  return a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
+  return (
+    a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength
+  );
 }
 
 export function matmul(runtime: Runtime, input: unknown, w: unknown, options: MatmulOptions): Values {
@@ -63,7 +65,8 @@ export function matmul(runtime: Runtime, input: unknown, w: unknown, options: Ma
   if (!x) throw wrongType("x", "a Float32Array, a Uint16Array of BF16, or a Tensor", input);
 
   const { rows: n, columns: k } = weights.layout;
-  if (k > MAX_DIMENSION) throw outOfRange("the row length of w", `at most ${MAX_DIMENSION} (dot takes longer vectors)`, k);
+  if (k > MAX_DIMENSION)
+    throw outOfRange("the row length of w", `at most ${MAX_DIMENSION} (dot takes longer vectors)`, k);
   const m = countRows(x, k);
   const bias = checkBias(biasOption, n);
   const out = outputArray(outOption, m * n, () => `for ${m} rows of ${n}`);

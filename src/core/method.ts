@@ -1,7 +1,15 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
-import { Arithmetic, BLOCK, Encoding, MAX_TILE_SUMS, ORDINARY_EXPONENT, PANEL, Rounding } from "../runtime/generated.ts";
+import {
+  Arithmetic,
+  BLOCK,
+  Encoding,
+  MAX_TILE_SUMS,
+  ORDINARY_EXPONENT,
+  PANEL,
+  Rounding,
+} from "../runtime/generated.ts";
 import type { StoredMatrix } from "./storage.ts";
 
 /** What is done with `x`: a mode, or the format that it is in or is to be rounded to. */
@@ -66,30 +74,33 @@ export function operandBytes({ arithmetic, group }: Method, blocks: number): num
 
 /** Rows of `x` in a tile. Each decodes the weights anew, so more is better until the operands leave the cache. */
 export const TILE_ROWS = 128;
-/** Multiply-adds in a tile. Under the first, claiming it costs too much. Over the second, threads finish unevenly. */
-const TILE_WORK = [2 ** 17, 2 ** 22];
-const TILES_PER_THREAD = 24;
+/** Multiply-adds in an average tile. Under the least, sharing it costs more than it saves. */
+const LEAST_TILE_WORK = 2 ** 16;
+const MOST_TILE_WORK = 2 ** 22;
+/** However much work that makes, this many panels share each stretch of operands that is fetched. */
+const PANELS_PER_FETCH = 10;
+const TILES_PER_THREAD = 5;
 
 export interface Tiling {
   readonly prepareRows: number;
   readonly tileRows: number;
-  readonly tilePanels: number;
+  readonly tilesAcross: number;
   readonly tiles: number;
 }
 
 export function chooseTiling(method: Method, m: number, weights: StoredMatrix, threads: number): Tiling {
   const k = weights.layout.blocks * BLOCK;
   const panels = Math.ceil(weights.layout.rows / PANEL);
-  const tilesDown = Math.ceil(m / TILE_ROWS);
   // Rows are interleaved in fours, which neither kind of tile splits.
-  const tileRows = tilesDown === 1 ? m : 4 * Math.ceil(m / tilesDown / 4);
+  const tileRows = m <= TILE_ROWS ? m : 4 * Math.ceil(m / Math.ceil(m / TILE_ROWS) / 4);
   const prepareRows = 4 * Math.ceil(2048 / k);
 
   const panelWork = PANEL * k * tileRows;
-  const share = threads === 1 ? Infinity : (panelWork * panels * tilesDown) / (threads * TILES_PER_THREAD);
-  // Eight panels share each stretch of operands that is fetched, if that leaves enough tiles.
-  const most = Math.max(TILE_WORK[1], 8 * panelWork);
-  const wanted = Math.ceil(Math.max(TILE_WORK[0], Math.min(share, most)) / panelWork);
-  const tilePanels = Math.min(wanted, Math.floor(MAX_TILE_SUMS / (tileRows * method.planes)));
-  return { prepareRows, tileRows, tilePanels, tiles: Math.ceil(m / tileRows) * Math.ceil(panels / tilePanels) };
+  // The first tile has up to twice the average, and two panels more (`tileStart` in assembly/matmul/multiply.ts).
+  const fitting = (MAX_TILE_SUMS / (tileRows * method.planes) - 4) / 2;
+  const most = Math.min(fitting, Math.max(PANELS_PER_FETCH, MOST_TILE_WORK / panelWork));
+  const forBalance =
+    threads === 1 ? 1 : Math.min(threads * TILES_PER_THREAD, (panels * panelWork) / LEAST_TILE_WORK, panels);
+  const tilesAcross = Math.ceil(Math.max(panels / most, forBalance));
+  return { prepareRows, tileRows, tilesAcross, tiles: Math.ceil(m / tileRows) * tilesAcross };
 }

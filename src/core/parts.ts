@@ -21,7 +21,12 @@ export interface Parts {
   tensorScale?: number | Float32Array;
 }
 
-function moveCodes(kernel: "importParts" | "exportParts", matrix: StoredMatrix, place: number, codes: Uint8Array[]): void {
+function moveCodes(
+  kernel: "importParts" | "exportParts",
+  matrix: StoredMatrix,
+  place: number,
+  codes: Uint8Array[],
+): void {
   const { arena, runtime } = matrix.storage;
   const { format, rows, columns, blocks } = matrix.layout;
   const [elements, scales] = [elementBytes, scaleBytes].map((bytes, index): CallerRows => {
@@ -62,7 +67,12 @@ function checkCodes(name: string, codes: unknown, length: number, reason: () => 
 }
 
 /** Returns the scale of each matrix. */
-function checkTensorScale(scale: unknown, format: Format, count: number, reason: () => string): (index: number) => number {
+function checkTensorScale(
+  scale: unknown,
+  format: Format,
+  count: number,
+  reason: () => string,
+): (index: number) => number {
   const name = "parts.tensorScale";
   if (scale === undefined) return () => 1;
   if (!format.hasTensorScale && scale !== 1) throw outOfRange(name, `left out for ${format.name}`, scale);

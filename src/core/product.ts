@@ -15,7 +15,16 @@ import {
 import type { Pool } from "../runtime/pool.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
-import { chooseMethod, chooseTiling, EXACT, type Method, operandBytes, roundingFor, TILE_ROWS, type Treatment } from "./method.ts";
+import {
+  chooseMethod,
+  chooseTiling,
+  EXACT,
+  type Method,
+  operandBytes,
+  roundingFor,
+  TILE_ROWS,
+  type Treatment,
+} from "./method.ts";
 import { MatrixLayout, StoredMatrix } from "./storage.ts";
 import { walk } from "./walk.ts";
 
@@ -92,12 +101,18 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     maxOutliers: 0,
     prepareRows: 0,
     tileRows: 0,
-    tilePanels: 0,
+    tilesAcross: 0,
   };
 }
 
 /** Computes the listed rows of a slab by one method. Returns those that it was not fit for. */
-function runPass(job: Product, weights: StoredMatrix, method: Method, rows: number[], meanwhile?: () => void): number[] {
+function runPass(
+  job: Product,
+  weights: StoredMatrix,
+  method: Method,
+  rows: number[],
+  meanwhile?: () => void,
+): number[] {
   const { arena, runtime, measured } = weights.storage;
   const { pool } = runtime;
   const { blocks } = weights.layout;
@@ -114,14 +129,16 @@ function runPass(job: Product, weights: StoredMatrix, method: Method, rows: numb
     job.interleaved = Number(method.interleaved);
     job.operandBytes = operandBytes(method, blocks);
     const operandRows = rows.length * method.planes;
-    job.operands = frame.reserve((method.interleaved ? 4 * Math.ceil(operandRows / 4) : operandRows) * job.operandBytes);
+    job.operands = frame.reserve(
+      (method.interleaved ? 4 * Math.ceil(operandRows / 4) : operandRows) * job.operandBytes,
+    );
     // With more outliers than this, the whole row is faster in binary32.
     job.maxOutliers = hasOutliers ? Math.ceil(blocks / 4) : 0;
     job.reportBytes = 8 + (hasOutliers ? job.maxOutliers * OUTLIER_BYTES + 4 * blocks : 0);
     job.reports = frame.reserve(rows.length * job.reportBytes);
     job.prepareRows = tiling.prepareRows;
     job.tileRows = tiling.tileRows;
-    job.tilePanels = tiling.tilePanels;
+    job.tilesAcross = tiling.tilesAcross;
     const address = frame.put(writeProduct, job);
     for (let index = 0; index < rows.length; index++) arena.words[job.rowList / 4 + index] = rows[index];
 
@@ -130,14 +147,22 @@ function runPass(job: Product, weights: StoredMatrix, method: Method, rows: numb
       measured[weights.index] = 1;
     }
     pool.run(arena, "prepare", address, Math.ceil(rows.length / tiling.prepareRows));
-    const unfit = method === EXACT ? [] : rows.filter((_, index) => arena.words[(job.reports + index * job.reportBytes) / 4]);
+    const unfit =
+      method === EXACT ? [] : rows.filter((_, index) => arena.words[(job.reports + index * job.reportBytes) / 4]);
     if (unfit.length < rows.length) pool.run(arena, "multiply", address, tiling.tiles, meanwhile);
     return unfit;
   });
 }
 
 /** Selects rows `first` to `end` of the array in a window, and returns the address of their `Rows` record. */
-function stageRows(frame: Frame, window: Window, valueBytes: number, columns: number, first: number, end: number): number {
+function stageRows(
+  frame: Frame,
+  window: Window,
+  valueBytes: number,
+  columns: number,
+  first: number,
+  end: number,
+): number {
   const rowBytes = columns * valueBytes;
   const { address } = window.moveTo(first * rowBytes, end * rowBytes);
   return frame.put(writeRows, { origin: address, rowBytes, blockBytes: BLOCK * valueBytes });

@@ -23,7 +23,8 @@ export function checkFormat(name: string, format: unknown): Format {
 }
 
 export function checkBlock(name: string, block: unknown, format: Format): void {
-  if (block !== undefined && block !== format.group) throw outOfRange(name, `${format.group} for ${format.name}`, block);
+  if (block !== undefined && block !== format.group)
+    throw outOfRange(name, `${format.group} for ${format.name}`, block);
 }
 
 /** NaN if a value is not finite. */

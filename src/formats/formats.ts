@@ -16,7 +16,13 @@ export interface Format {
 }
 
 export const FORMATS: Readonly<Record<FormatName, Format>> = {
-  mxfp4: { name: "mxfp4", element: E2M1, group: 32, scaleRules: ["floor", "rceil", "even", "ceil"], hasTensorScale: false },
+  mxfp4: {
+    name: "mxfp4",
+    element: E2M1,
+    group: 32,
+    scaleRules: ["floor", "rceil", "even", "ceil"],
+    hasTensorScale: false,
+  },
   nvfp4: { name: "nvfp4", element: E2M1, group: 16, scaleRules: ["absmax"], hasTensorScale: true },
 };
 

@@ -1,6 +1,15 @@
 import type { Arena } from "./arena.ts";
 import { coreCount, mayBlock, startThread, type Thread } from "./host.ts";
-import { Control, KERNELS, type KernelName, runTiles, type Seat, type SeatMessage, spinWhile, takeSeat } from "./tiles.ts";
+import {
+  Control,
+  KERNELS,
+  type KernelName,
+  runTiles,
+  type Seat,
+  type SeatMessage,
+  spinWhile,
+  takeSeat,
+} from "./tiles.ts";
 
 /** Long enough to bridge the gap between one call and the next. Waking a sleeper costs tens of microseconds. */
 const SPIN_MILLISECONDS = 0.25;

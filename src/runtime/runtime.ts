@@ -1,5 +1,5 @@
 import { Arena, outOfMemory } from "./arena.ts";
-import { emulatesByteDot, type Simd } from "./binaries.ts";
+import type { Simd } from "./binaries.ts";
 import { Arithmetic } from "./generated.ts";
 import { Pool } from "./pool.ts";
 
@@ -29,6 +29,7 @@ const abandoned = new FinalizationRegistry<Pool>((pool) => pool.stop());
 /** What an engine owns: its memories, its threads, and the choice of instructions. */
 export class Runtime {
   readonly simd: Simd;
+  readonly module: WebAssembly.Module;
   readonly pool: Pool;
   /** The `Arithmetic` for 8-bit activations. */
   int8Arithmetic: number = Arithmetic.Shorts;
@@ -40,11 +41,9 @@ export class Runtime {
   constructor(settings: RuntimeSettings) {
     this.#settings = settings;
     this.simd = settings.simd;
+    this.module = settings.module;
     this.pool = new Pool(settings.module);
     this.#adopt(this.#newArena());
-    if (settings.simd === "relaxed") {
-      this.int8Arithmetic = emulatesByteDot(settings.module, this.arenas[0].memory) ? Arithmetic.BytePairs : Arithmetic.Bytes;
-    }
     abandoned.register(this, this.pool);
   }
 

@@ -15,7 +15,9 @@ const KERNEL_SETS = [
 export async function startEngines(...threadCounts) {
   const sets = [];
   for (const { name, simd, int8Arithmetic } of KERNEL_SETS) {
-    const engines = await Promise.all(threadCounts.map((threads) => startEngine({ threads, simd }, { int8Arithmetic })));
+    const engines = await Promise.all(
+      threadCounts.map((threads) => startEngine({ threads, simd }, { int8Arithmetic })),
+    );
     sets.push({ name, engine: engines[0], engines });
   }
   afterAll(() => {

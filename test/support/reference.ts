@@ -54,7 +54,10 @@ function quantizeBlock(format, block, rule, tensorScale) {
   const amax = largest(block);
   if (format === "mxfp4") {
     const scale = mxScale(amax, rule);
-    return { scale, codes: block.map((x) => nearest(E2M1, Math.abs(f32(x * 2 ** (127 - scale)))) + 8 * (bits(x) >>> 31)) };
+    return {
+      scale,
+      codes: block.map((x) => nearest(E2M1, Math.abs(f32(x * 2 ** (127 - scale)))) + 8 * (bits(x) >>> 31)),
+    };
   }
   const scale = nearest(E4M3, Math.max(f32(amax / f32(6 * tensorScale)) || 1, 2 ** -9));
   const scaled = block.map((x) => f32(x / Math.max(f32(E4M3[scale] * tensorScale), 2 ** -149)));
@@ -85,12 +88,22 @@ export function quantize(values, k, format, rule = "floor") {
   const scales = [];
   for (let row = 0; row < values.length; row += k) {
     for (let start = row; start < row + k; start += GROUP[format]) {
-      const block = quantizeBlock(format, [...values.subarray(start, Math.min(start + GROUP[format], row + k))], rule, tensorScale);
+      const block = quantizeBlock(
+        format,
+        [...values.subarray(start, Math.min(start + GROUP[format], row + k))],
+        rule,
+        tensorScale,
+      );
       codes.push(...block.codes);
       scales.push(block.scale);
     }
   }
-  const parts = { format, shape: [values.length / k, k], elements: packCodes(codes, k), scales: Uint8Array.from(scales) };
+  const parts = {
+    format,
+    shape: [values.length / k, k],
+    elements: packCodes(codes, k),
+    scales: Uint8Array.from(scales),
+  };
   return format === "nvfp4" ? { ...parts, tensorScale } : parts;
 }
 

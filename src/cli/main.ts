@@ -1,0 +1,20 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { compareCommand } from "./compare-command.ts";
+import { printable, showProgress } from "./terminal.ts";
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+
+try {
+  await new Command("narrowfloat")
+    .description(description)
+    .version(version)
+    .addCommand(compareCommand)
+    .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
+    .parseAsync();
+} catch (error) {
+  showProgress("");
+  console.error(`error: ${printable(error instanceof Error ? error.message : String(error))}`);
+  process.exitCode = 1;
+}

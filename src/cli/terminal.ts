@@ -1,0 +1,14 @@
+import { stderr } from "node:process";
+
+/** Escapes control characters, so that names from files cannot drive the terminal. The escapes are valid in JSON. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** Replaces the last progress line, on a terminal. Empty text clears it. */
+export function showProgress(text: string): void {
+  if (stderr.isTTY) stderr.write(`\r\x1b[K${text}`);
+}
