@@ -11,12 +11,14 @@ export const CHUNK_BLOCKS = 128;
 export const NORM_BLOCKS = 16;
 /** The most operand rows times panels in a tile of `multiply`. */
 export const MAX_TILE_SUMS = 4096;
+/** Sums over more blocks than this are taken in spans, as one binary32 sum of so many terms would drift. */
+export const SPAN_BLOCKS = 2048;
 /** An outlier block: its index as u32, then its values in kernel order. */
 export const OUTLIER_BYTES = 132;
 /** Tensor scales from 2^-90 to 2^90 keep every weight well inside binary32's normal range. */
 export const ORDINARY_EXPONENT = 90;
 /** Private working memory of each thread. */
-export const SCRATCH_BYTES = 196608;
+export const SCRATCH_BYTES = 327680;
 
 export enum Decoder {
   mxfp4,

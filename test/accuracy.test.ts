@@ -67,6 +67,7 @@ describe.each(CASES)("$format weights, $mode", ({ format, mode }) => {
     [21, 75, 4200],
     [133, 70, 100],
     [1030, 3, 40],
+    [1, 9, 66_000],
   ])("%i x %i x %i, in several tiles, chunks or stretches", (m, n, k) => {
     expectContract(mode, gaussian(m * k, m), partsOf(gaussian(n * k, n), k));
   });

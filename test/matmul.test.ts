@@ -52,6 +52,14 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
       expect(reference.worstError(engine.matmul(x, w, { out }), expected)).toBeLessThan(2 ** -9);
     });
 
+    test.each(["auto", "int8", format])("millions of equal terms do not drift, with %s activations", (activations) => {
+      const k = 2 ** 22 + 40;
+      using w = quantize(new Float32Array(k).fill(1), 1, k);
+      const x = new Float32Array(k).fill(0.7);
+      const term = engine.matmul(x.subarray(0, 1), quantize(Float32Array.of(1), 1, 1), { activations })[0];
+      expect(Math.abs(engine.matmul(x, w, { activations })[0] / (k * term) - 1)).toBeLessThan(2 ** -12);
+    });
+
     test("no rows give no results", () => {
       expect(engine.matmul(new Float32Array(0), quantize(gaussian(6, 1), 2, 3))).toHaveLength(0);
     });

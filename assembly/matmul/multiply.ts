@@ -1,6 +1,6 @@
 // One tile of a product: some rows of X times some panels of W.
 
-import { Arithmetic, BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
+import { Arithmetic, BLOCK, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
 import { Format } from "../formats/format";
 import { Bf16, clear, copy, Simd } from "../simd";
 import { expandFloats, expandIntegers } from "./expand";
@@ -10,10 +10,11 @@ import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { expandedRows, storedRows } from "./several-rows";
 
-/** Scratch memory holds the expanded weights, then the sums as [panel][operand row][8]. */
-const EXPANDED_BYTES: u32 = 32768;
+/** Scratch memory holds the expanded weights, then the sums as [panel][operand row][8], then those of past spans. */
+const EXPANDED_BYTES: u32 = 16384;
 const SUM_BYTES: u32 = PANEL * 4;
-/** Steps to expand at a time: half of a 32 KB cache. */
+const TO_PAST_SUMS: u32 = MAX_TILE_SUMS * SUM_BYTES;
+/** Steps to expand at a time: about 8 KB, which leaves the first-level cache room for operands. */
 const EXPANDED_STEPS: u32 = 256;
 /** Operands up to this size stay in the second-level cache while the weights stream past in memory order. */
 const CACHED_OPERAND_BYTES: u32 = 262144;
@@ -73,6 +74,14 @@ function sumDirectly<F extends Format, M extends Multiplier>(
   }
 }
 
+/** Adds one array of sums to another, and zeroes the first. */
+function moveSums(to: usize, from: usize, bytes: u32): void {
+  for (const end = from + bytes; from !== end; from += 16, to += 16) {
+    v128.store(to, f32x4.add(v128.load(to), v128.load(from)));
+    v128.store(from, f32x4.splat(0));
+  }
+}
+
 /** `panels` take turns over each stretch of K, so that the operands for it are read from cache. */
 function sumExpanded<F extends Format, M extends Multiplier>(
   job: Product,
@@ -85,7 +94,11 @@ function sumExpanded<F extends Format, M extends Multiplier>(
 ): void {
   const columns = changetype<M>(0).columns();
   const stretch = (EXPANDED_STEPS * columns) / BLOCK;
+  const sumBytes = panels * rows * SUM_BYTES;
+  const hasSpans = job.weights.blocks > <u32>SPAN_BLOCKS;
+  if (hasSpans) clear(sums + TO_PAST_SUMS, sumBytes);
   for (let block: u32 = 0; block < job.weights.blocks; block += stretch) {
+    if (hasSpans && block % SPAN_BLOCKS === 0) moveSums(sums + TO_PAST_SUMS, sums, sumBytes);
     const blocks = min(stretch, job.weights.blocks - block);
     const x = Operands.address(job, firstRow, block);
     for (let panel: u32 = 0; panel < panels; panel++) {
@@ -99,6 +112,7 @@ function sumExpanded<F extends Format, M extends Multiplier>(
       }
     }
   }
+  if (hasSpans) moveSums(sums, sums + TO_PAST_SUMS, sumBytes);
 }
 
 function sum<F extends Format, M extends Multiplier>(

@@ -9,6 +9,7 @@ import {
   ORDINARY_EXPONENT,
   PANEL,
   Rounding,
+  SPAN_BLOCKS,
 } from "../runtime/generated.ts";
 import type { StoredMatrix } from "./storage.ts";
 
@@ -42,10 +43,12 @@ function isOrdinary(tensorScale: number): boolean {
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
-  const { format, hasNorms } = weights.layout;
+  const { format, hasNorms, blocks } = weights.layout;
   if (!isOrdinary(weights.tensorScale)) return EXACT;
+  // The direct kernels take a row in one span.
+  const mayBeDirect = blocks <= SPAN_BLOCKS;
   if (treatment === "f32" || treatment === "bf16" || (treatment === "auto" && !hasNorms)) {
-    return m <= 2 ? DIRECT_FLOATS : EXACT;
+    return mayBeDirect && m <= 2 ? DIRECT_FLOATS : EXACT;
   }
 
   let arithmetic = weights.storage.runtime.int8Arithmetic;
@@ -58,7 +61,8 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const isShorts = arithmetic === Arithmetic.Shorts;
   const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
   const group = typeof treatment === "string" ? format.group : Math.min(format.group, treatment.group);
-  return { encoding, arithmetic, group, planes, direct: m * planes <= (isShorts ? 1 : 8), interleaved: m * planes > 1 };
+  const direct = mayBeDirect && m * planes <= (isShorts ? 1 : 8);
+  return { encoding, arithmetic, group, planes, direct, interleaved: !direct || m * planes > 1 };
 }
 
 export function roundingFor(treatment: Treatment, isStored: boolean): number {
