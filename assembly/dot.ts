@@ -115,8 +115,8 @@ function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firs
 class DotWithMatrix<A extends Format> {
   visit<B extends Format>(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
     let sum = dotTiles<A, B>(job.matrix, job.otherMatrix, first / PANEL, (first + count + PANEL - 1) / PANEL);
-    if (!isFinite(sum)) {
-      // The product of two scales can overflow where that of the values does not.
+    if (!isFinite(sum) || abs(sum) < 1e-30) {
+      // The product of two scales can overflow or underflow where that of the values does not.
       const other = chunk + CHUNK_BYTES;
       decodeBlocks<A>(chunk, job.matrix, first, count, Chunk.values(chunk));
       decodeBlocks<B>(other, job.otherMatrix, first, count, Chunk.values(other));

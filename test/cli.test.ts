@@ -65,12 +65,14 @@ test("F16 and F32 are read, and what is left out is named, as text", () => {
     single: ["F32", [1, 2], Float32Array.of(0, 1)],
     "\x1b[2J\x9b": ["F32", [1, 2], Float32Array.of(Number.NaN, 1)],
     codes: ["U8", [2, 2], new Uint8Array(4)],
+    filters: ["F32", [1, 1, 2], Float32Array.of(1, 1)],
     norm: ["F32", [2], Float32Array.of(1, 1)],
   });
   const { matrices, formats, notes } = compareJson(path, "--formats", "MXFP4");
   expect(matrices).toBe(2);
   // Only the 5 changes, to 4.
   expect(formats[0].weightError).toBeCloseTo(Math.sqrt(1 / 27), 9);
+  expect(notes).toContain('Left out tensors of other shapes, 1 in all, such as "filters".');
   expect(notes).toContain("Left out 1 of 4 matrices, stored as U8.");
   expect(notes).toContain(String.raw`Left out "\u001b[2J\u009b", which holds NaN or infinity.`);
 });
@@ -83,13 +85,14 @@ test("a large file is sampled", () => {
     "--formats",
     "mxfp4",
   );
-  expect(values).toBeLessThan(40_000);
-  expect(notes[0]).toContain(`Used ${values} of`);
+  expect(values).toBeLessThan(22_500);
+  expect(notes[0]).toContain(`Sampled ${values} of`);
 });
 
 test.each([
   [[join(folder, "missing")], "no such file"],
   [[folder], "is a folder"],
+  [["/dev/null"], "is not a regular file"],
   [[MAIN], "is not a valid safetensors file"],
   [[fixturePath("safetensors-validity/truncated-data.safetensors")], "unfinished download"],
   [[fixturePath("safetensors-validity/no-tensors.safetensors")], "has no F32, F16 or BF16 matrices"],

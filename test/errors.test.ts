@@ -70,6 +70,16 @@ const CASES = [
     RangeError,
     "parts.tensorScale.length must be 1",
   ],
+  [
+    () => engine.fromParts({ ...parts, format: "nvfp4", tensorScale: 1e39 }),
+    RangeError,
+    "within binary32's range, got 1e+39",
+  ],
+  [
+    () => engine.fromParts({ ...parts, format: "nvfp4", tensorScale: 1e-50 }),
+    RangeError,
+    "within binary32's range, got 1e-50",
+  ],
 ].map(([call, type, message]) => ({ call, type, message }));
 
 test.each(CASES)("$message", ({ call, type, message }) => {

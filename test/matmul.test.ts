@@ -45,8 +45,8 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
       const [m, n, k] = [9001, 96, 64];
       const w = quantize(gaussian(n * k, 1), n, k);
       const stored = quantize(gaussian(m * k, 2), m, k);
-      const out = new Float32Array(m * n);
-      const x = stored.dequantize({ out: out.subarray(0, m * k) });
+      const out = new Float32Array(new SharedArrayBuffer(4 * m * n));
+      const x = stored.dequantize({ out: new Float32Array(structuredClone(out.buffer), 0, m * k) });
       const expected = reference.product(x, w.dequantize(), k);
       expect(reference.worstError(engine.matmul(stored, w), expected)).toBeLessThan(2 ** -16);
       expect(reference.worstError(engine.matmul(x, w, { out }), expected)).toBeLessThan(2 ** -9);
@@ -107,6 +107,7 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
     expect(engine.dot(vector(0x22, 254), vector(0x22, 0))).toBe(2);
     expect(engine.dot(vector(0x02, 254), vector(0x20, 254))).toBe(0);
     expect(engine.dot(vector(0x01, 254), vector(0x01, 127))).toBe(2 ** 125);
+    expect(engine.dot(vector(0x77, 52), vector(0x77, 52))).toBe(72 * 2 ** -150);
     expect(engine.dot(vector(0, 255), vector(0, 127))).toBeNaN();
     expect(engine.dot(new Float32Array(0), new Float32Array(0))).toBe(0);
   });

@@ -1,4 +1,4 @@
-import { open } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import type { ByteSource } from "./safetensors.ts";
 
 export interface OpenFile extends ByteSource {
@@ -6,14 +6,11 @@ export interface OpenFile extends ByteSource {
 }
 
 export async function openFile(path: string): Promise<OpenFile> {
+  // Before opening it, which for a named pipe would wait for a writer.
+  const stats = await stat(path);
+  if (stats.isDirectory()) throw new Error(`${path} is a folder: name a .safetensors file in it`);
+  if (!stats.isFile()) throw new Error(`${path} is not a regular file`);
   const handle = await open(path);
-  const stats = await handle.stat();
-  if (!stats.isFile()) {
-    await handle.close();
-    throw new Error(
-      `${path} is ${stats.isDirectory() ? "a folder: name a .safetensors file in it" : "not a regular file"}`,
-    );
-  }
   return {
     name: path,
     size: stats.size,

@@ -29,7 +29,7 @@ function parseFormats(text: string): FormatName[] {
 }
 
 function render({ source, matrices, values, simd, threads, activations, formats, notes }: Comparison): string {
-  const percent = (share: number): string => `${(100 * share).toFixed(2)}%`;
+  const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(2)}%` : "overflow");
   const giga = (rate: number): string => (rate / 1e9).toFixed(rate < 1e10 ? 2 : 1);
   const table = renderTable(
     ["format", "bits/value", "weight error", "product error", "quantize", ...TIMED_ROWS.map((m) => `matmul M=${m}`)],

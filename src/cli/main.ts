@@ -6,15 +6,19 @@ import { printable, showProgress } from "./terminal.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
-try {
-  await new Command("narrowfloat")
-    .description(description)
-    .version(version)
-    .addCommand(compareCommand)
-    .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
-    .parseAsync();
-} catch (error) {
+function fail(error: unknown): void {
   showProgress("");
   console.error(`error: ${printable(error instanceof Error ? error.message : String(error))}`);
   process.exitCode = 1;
 }
+
+// A reader that has gone away, as `head` does, is no failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => error.code === "EPIPE" || fail(error));
+
+await new Command("narrowfloat")
+  .description(description)
+  .version(version)
+  .addCommand(compareCommand)
+  .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
+  .parseAsync()
+  .catch(fail);

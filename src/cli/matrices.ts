@@ -20,8 +20,9 @@ export interface MatrixSet {
 }
 
 const SAMPLE_SIZE = 2048;
-/** A longer matrix is cut to its first rows. */
+/** A matrix is cut to its first rows if it has more values than this, or more than this share of those allowed. */
 const MAX_MATRIX_VALUES = 2 ** 25;
+const MAX_MATRIX_SHARE = 1 / 8;
 const HALF_TYPES = new Map([
   ["F16", F16],
   ["BF16", BF16],
@@ -69,7 +70,8 @@ function spread(matrices: readonly SourceMatrix[], maxValues: number): SourceMat
 }
 
 export async function fileMatrices(source: ByteSource, maxValues: number): Promise<MatrixSet> {
-  const all = (await listSafetensors(source)).filter(isMatrix);
+  const entries = await listSafetensors(source);
+  const all = entries.filter(isMatrix);
   const floats = all.filter(isFloat);
   const otherTypes = [...new Set(all.filter((entry) => !isFloat(entry)).map(({ dtype }) => dtype))].join(", ");
   if (floats.length === 0) {
@@ -77,6 +79,7 @@ export async function fileMatrices(source: ByteSource, maxValues: number): Promi
   }
 
   const tables = new Map([...HALF_TYPES].map(([dtype, element]) => [dtype, valueTable(element)]));
+  const matrixValues = Math.min(MAX_MATRIX_VALUES, maxValues * MAX_MATRIX_SHARE);
   let valuesInFile = 0;
   const candidates = floats.map(({ name, dtype, shape, offset, byteLength }): SourceMatrix => {
     const table = tables.get(dtype);
@@ -84,7 +87,7 @@ export async function fileMatrices(source: ByteSource, maxValues: number): Promi
     const k = shape[shape.length - 1];
     if (k > MAX_DIMENSION)
       throw new Error(`${source.name}: tensor ${JSON.stringify(name)} has rows of over ${MAX_DIMENSION} values`);
-    const n = Math.min(byteLength / valueBytes / k, Math.floor(MAX_MATRIX_VALUES / Math.max(k, 32)));
+    const n = Math.min(byteLength / valueBytes / k, Math.max(1, Math.floor(matrixValues / Math.max(k, 32))));
     valuesInFile += byteLength / valueBytes;
     const read = async (): Promise<Float32Array> => {
       const { buffer } = await source.read(offset, n * k * valueBytes);
@@ -97,10 +100,9 @@ export async function fileMatrices(source: ByteSource, maxValues: number): Promi
   const notes: string[] = [];
   if (otherTypes)
     notes.push(`Left out ${all.length - floats.length} of ${all.length} matrices, stored as ${otherTypes}.`);
-  if (countValues(matrices) < valuesInFile) {
-    notes.push(
-      `Used ${countValues(matrices)} of ${valuesInFile} values: about --max-values, and ${MAX_MATRIX_VALUES} at most from a matrix.`,
-    );
-  }
+  const others = entries.filter((entry) => entry.shape.length > 2 && entry.byteLength > 0 && !isMatrix(entry));
+  if (others.length > 0)
+    notes.push(`Left out tensors of other shapes, ${others.length} in all, such as ${JSON.stringify(others[0].name)}.`);
+  if (countValues(matrices) < valuesInFile) notes.push(`Sampled ${countValues(matrices)} of ${valuesInFile} values.`);
   return { name: source.name, matrices, notes };
 }

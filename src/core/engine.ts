@@ -62,7 +62,7 @@ export class Engine {
     return matmul(this.#alive(), x, w, options) as Out;
   }
 
-  /** The dot product of two vectors, each exactly as stored, to binary32 accuracy. */
+  /** The dot product of two vectors, each exactly as stored, in binary32. */
   dot(a: Values | Tensor, b: Values | Tensor): number {
     return dot(this.#alive(), a, b);
   }

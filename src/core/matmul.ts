@@ -49,10 +49,11 @@ function checkBias(bias: unknown, n: number): Float32Array | undefined {
   return new Float32Array(new Uint32Array(bias).map((bits) => bits << 16).buffer);
 }
 
-function overlap(a: Values, b: Values): boolean {
-  return (
-    a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength
-  );
+/** Two `SharedArrayBuffer` objects can be the same memory, and there is no way to tell. */
+function mayOverlap(a: Values, b: Values): boolean {
+  const isShared = ({ buffer }: Values): boolean => buffer[Symbol.toStringTag] === "SharedArrayBuffer";
+  if (a.buffer !== b.buffer && !(isShared(a) && isShared(b))) return false;
+  return a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
 }
 
 export function matmul(runtime: Runtime, input: unknown, w: unknown, options: MatmulOptions): Values {
@@ -74,7 +75,7 @@ export function matmul(runtime: Runtime, input: unknown, w: unknown, options: Ma
 
   let treatment = (FORMATS[activations as FormatName] ?? activations) as Treatment;
   if (x instanceof StoredMatrix) treatment = x.layout.format;
-  else if (outOption !== undefined && overlap(x, out)) x = x.slice();
+  else if (outOption !== undefined && mayOverlap(x, out)) x = x.slice();
   runProduct({ x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined });
   return out;
 }

@@ -76,7 +76,11 @@ function checkTensorScale(
   const name = "parts.tensorScale";
   if (scale === undefined) return () => 1;
   if (!format.hasTensorScale && scale !== 1) throw outOfRange(name, `left out for ${format.name}`, scale);
-  if (typeof scale === "number") return () => scale;
+  if (typeof scale === "number") {
+    const isLost = Number.isFinite(scale) && scale !== 0 && !(Math.abs(Math.fround(scale) / scale - 1) < 1);
+    if (isLost) throw outOfRange(name, "within binary32's range", scale);
+    return () => scale;
+  }
   if (arrayType(scale) !== "Float32Array") throw wrongType(name, "a number or a Float32Array", scale);
   checkLength(name, scale as Float32Array, count, reason);
   return (index) => (scale as Float32Array)[index];
