@@ -59,15 +59,12 @@ export function multiply(job: Product, tile: u32, scratch: usize): void {
   dispatch<Multiply, Product>(job.weights.decoder, job, tile, scratch);
 }
 
-/**
- * Whether this engine builds the four-way byte dot product from the two-way one, which is then the faster to use. Only
- * that route saturates on operands out of range. The answer is a hint: both forms are exact on the operands we give.
- */
-export function emulatesByteDot(): bool {
+/** The four-way byte dot product of four -128s and four 0xFFs, which are out of its range. See `tuningFor`. */
+export function outOfRangeDot(): i32 {
   if (ASC_FEATURE_RELAXED_SIMD) {
     const x = v128.load32_splat(memory.data<u32>([0x80808080]));
     const weights = v128.load32_splat(memory.data<u32>([0xffffffff]));
-    return i32x4.extract_lane(i32x4.relaxed_dot_i8x16_i7x16_add_s(x, weights, i32x4.splat(0)), 0) === -65536;
+    return i32x4.extract_lane(i32x4.relaxed_dot_i8x16_i7x16_add_s(x, weights, i32x4.splat(0)), 0);
   }
-  return false;
+  return 0;
 }

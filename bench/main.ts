@@ -14,7 +14,7 @@ import type { Run } from "./run.ts";
 const options = new Command("npm run bench --")
   .addOption(new Option("--node <versions...>").choices(["24", "20"]).default(["24", "20"]))
   .option("--threads <counts...>", "thread counts", ["1", "2"])
-  .option("--rounds <count>", "turns that each contender takes", "7")
+  .option("--rounds <count>", "turns that each contender takes", "13")
   .option("--json <file>", "also write every figure to this file")
   .parse()
   .opts();

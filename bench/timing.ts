@@ -10,9 +10,9 @@ export interface Task {
   run(): unknown;
 }
 
-const TURN_MILLISECONDS = 120;
+const TURN_MILLISECONDS = 40;
 /** Lets the threads of the last task stop spinning. */
-const PAUSE_MILLISECONDS = 30;
+const PAUSE_MILLISECONDS = 20;
 
 /** Each task's median rate, in 10⁹ a second. Tasks take turns, so that a noisy spell falls on all of them. */
 export async function race(tasks: readonly Task[], rounds: number): Promise<Record<string, number>> {

@@ -1,8 +1,8 @@
-import { compileKernels, emulatesByteDot, type Simd } from "../runtime/binaries.ts";
-import { Arithmetic } from "../runtime/generated.ts";
+import { compileKernels, type Simd } from "../runtime/binaries.ts";
 import { coreCount, threadObstacle } from "../runtime/host.ts";
 import { Recruits } from "../runtime/pool.ts";
 import { ARENA_BYTES, Runtime } from "../runtime/runtime.ts";
+import { TUNINGS, type Tuning, tuningFor } from "../runtime/tuning.ts";
 import { checkChoice, checkInteger, checkOptions } from "./arguments.ts";
 import { Engine } from "./engine.ts";
 import { passesSelfTest } from "./self-test.ts";
@@ -17,7 +17,7 @@ export interface EngineOptions {
 /** @internal What tests vary, to reach paths that their machine would not take. */
 export interface Internals {
   readonly arenaBytes?: number;
-  readonly int8Arithmetic?: number;
+  readonly tuning?: Tuning;
 }
 
 const DEFAULT_MAX_THREADS = 8;
@@ -28,18 +28,18 @@ async function startRuntime(simd: Simd, threads: number, { arenaBytes = ARENA_BY
   return new Runtime({ simd, module: await compileKernels(simd, threads > 1), threads, arenaBytes });
 }
 
-/** What `chooseByteDot` said of each module. The known faults are in code that is still cold, so it is asked once. */
-const verdicts = new WeakMap<WebAssembly.Module, number | undefined>();
+/** What `testTuning` said of each module. The known faults are in code that is still cold, so it is asked once. */
+const verdicts = new WeakMap<WebAssembly.Module, Tuning | undefined>();
 
-/** The fastest `Arithmetic` for bytes that gives right answers, or undefined if relaxed SIMD cannot be trusted. */
-function chooseByteDot(runtime: Runtime): number | undefined {
-  const works = (arithmetic: number): boolean => {
-    runtime.int8Arithmetic = arithmetic;
+/** The fastest tuning that gives right answers, or undefined if relaxed SIMD cannot be trusted. */
+function testTuning(runtime: Runtime): Tuning | undefined {
+  const works = (tuning: Tuning): boolean => {
+    runtime.tuning = tuning;
     return passesSelfTest(new Engine(runtime, []));
   };
-  if (!works(Arithmetic.Bytes)) return undefined;
-  const prefersPairs = emulatesByteDot(runtime.module, runtime.arenas[0].memory);
-  return prefersPairs && works(Arithmetic.BytePairs) ? Arithmetic.BytePairs : Arithmetic.Bytes;
+  if (!works(TUNINGS.bytes)) return undefined;
+  const fastest = tuningFor(runtime.module, runtime.arenas[0].memory);
+  return fastest.int8 === TUNINGS.bytes.int8 || works(fastest) ? fastest : TUNINGS.bytes;
 }
 
 /** A runtime on the relaxed build, or the reason why there can be none. */
@@ -51,10 +51,10 @@ async function tryRelaxed(threads: number, internals: Internals): Promise<Runtim
     if (error instanceof WebAssembly.CompileError) return "this runtime has no relaxed SIMD";
     throw error;
   }
-  if (!verdicts.has(runtime.module)) verdicts.set(runtime.module, chooseByteDot(runtime));
-  const arithmetic = verdicts.get(runtime.module);
-  if (arithmetic !== undefined) {
-    runtime.int8Arithmetic = internals.int8Arithmetic ?? arithmetic;
+  if (!verdicts.has(runtime.module)) verdicts.set(runtime.module, testTuning(runtime));
+  const tuning = verdicts.get(runtime.module);
+  if (tuning) {
+    runtime.tuning = internals.tuning ?? tuning;
     return runtime;
   }
   runtime.dispose();

@@ -51,12 +51,13 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
     return mayBeDirect && m <= 2 ? DIRECT_FLOATS : EXACT;
   }
 
-  let arithmetic = weights.storage.runtime.int8Arithmetic;
+  const { tuning } = weights.storage.runtime;
+  let arithmetic = tuning.int8;
   let encoding: number = treatment === "int8" ? Encoding.Int8 : Encoding.Codes;
   if (treatment === "auto") {
     encoding = Encoding.Int16;
-    // Two passes of byte pairs save decoding work, but take a little longer than one of shorts for each row.
-    if (arithmetic === Arithmetic.BytePairs && m > 4) arithmetic = Arithmetic.Shorts;
+    // Two planes of bytes save decoding work, which counts for more while there are few rows.
+    if (tuning.prefersShorts && m > 4) arithmetic = Arithmetic.Shorts;
   }
   const isShorts = arithmetic === Arithmetic.Shorts;
   const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
@@ -78,12 +79,19 @@ export function operandBytes({ arithmetic, group }: Method, blocks: number): num
 
 /** Rows of `x` in a tile. Each decodes the weights anew, so more is better until the operands leave the cache. */
 export const TILE_ROWS = 128;
-/** Multiply-adds in an average tile. Under the least, sharing it costs more than it saves. */
-const LEAST_TILE_WORK = 2 ** 16;
+/** Multiply-adds that make it worth bringing in another thread. */
+const WORK_PER_THREAD = 2 ** 16;
+/** Multiply-adds in an average tile: what is enough to pay for starting new streams from memory, and the most. */
+const AMPLE_TILE_WORK = 2 ** 19;
 const MOST_TILE_WORK = 2 ** 22;
 /** However much work that makes, this many panels share each stretch of operands that is fetched. */
 const PANELS_PER_FETCH = 10;
-const TILES_PER_THREAD = 5;
+
+/** As tiles shrink steadily, two for each thread split evenly. More make up for a thread that is late or slow. */
+function tilesForBalance(work: number, threads: number): number {
+  const busy = Math.min(threads, Math.floor(work / WORK_PER_THREAD));
+  return busy < 2 ? 1 : Math.min(5 * busy, Math.max(2 * busy, work / AMPLE_TILE_WORK));
+}
 
 export interface Tiling {
   readonly prepareRows: number;
@@ -103,8 +111,7 @@ export function chooseTiling(method: Method, m: number, weights: StoredMatrix, t
   // The first tile has up to twice the average, and two panels more (`tileStart` in assembly/matmul/multiply.ts).
   const fitting = (MAX_TILE_SUMS / (tileRows * method.planes) - 4) / 2;
   const most = Math.min(fitting, Math.max(PANELS_PER_FETCH, MOST_TILE_WORK / panelWork));
-  const forBalance =
-    threads === 1 ? 1 : Math.min(threads * TILES_PER_THREAD, (panels * panelWork) / LEAST_TILE_WORK, panels);
+  const forBalance = Math.min(panels, tilesForBalance(panels * panelWork, threads));
   const tilesAcross = Math.ceil(Math.max(panels / most, forBalance));
   return { prepareRows, tileRows, tilesAcross, tiles: Math.ceil(m / tileRows) * tilesAcross };
 }

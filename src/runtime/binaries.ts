@@ -20,9 +20,3 @@ export function compileKernels(simd: Simd, shared: boolean): Promise<WebAssembly
   compiled.set(key, module);
   return module;
 }
-
-/** See `emulatesByteDot` in assembly/index.ts. */
-export function emulatesByteDot(module: WebAssembly.Module, memory: WebAssembly.Memory): boolean {
-  const { exports } = new WebAssembly.Instance(module, { env: { memory } });
-  return (exports.emulatesByteDot as () => number)() !== 0;
-}

@@ -1,7 +1,7 @@
 import { Arena, outOfMemory } from "./arena.ts";
 import type { Simd } from "./binaries.ts";
-import { Arithmetic } from "./generated.ts";
 import { Pool } from "./pool.ts";
+import { TUNINGS, type Tuning } from "./tuning.ts";
 
 /** Memory that holds a tensor. */
 export interface Allocation {
@@ -31,8 +31,7 @@ export class Runtime {
   readonly simd: Simd;
   readonly module: WebAssembly.Module;
   readonly pool: Pool;
-  /** The `Arithmetic` for 8-bit activations. */
-  int8Arithmetic: number = Arithmetic.Shorts;
+  tuning: Tuning = TUNINGS.plain;
   bytesInUse = 0;
   readonly #settings: RuntimeSettings;
   readonly arenas: Arena[] = [];
