@@ -37,7 +37,8 @@ export function scoreCell(cell: Cell, limits: Limits, threads: number): Score[] 
   const { m, n, k, rates } = cell;
   const score = (name: string, other: string, against: string, goal: number): Score[] => {
     if (!(name in rates && other in rates)) return [];
-    const isMemoryBound = m === 1 && shareOfLimit(name, cell, limits) >= MEMORY_BOUND;
+    const mayBeExcused = m === 1 && (name.includes("int8") || other.endsWith(ALONE));
+    const isMemoryBound = mayBeExcused && shareOfLimit(name, cell, limits) >= MEMORY_BOUND;
     const what = `${name} / ${against}, ${n} x ${k}, M = ${m}`;
     return [{ what, ratio: rates[name] / rates[other], goal, excuse: isMemoryBound ? "memory-bound" : undefined }];
   };
