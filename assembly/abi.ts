@@ -110,7 +110,7 @@ export class Product {
 
   /** X is `values`, or else the rows of `coded` from `firstCodedRow` on. */
   values: Rows;
-  /** With `Rounding.Format`, only names the format. */
+  /** With `Rounding.Format`, gives only the format, and a tensor scale of 1. */
   coded: Matrix;
   firstCodedRow: u32;
   /** The `count` rows of X and Y to work on, as u32. */
@@ -127,8 +127,6 @@ export class Product {
   planes: u32;
   /** Nonzero to decode weights in registers; zero to expand them once for all rows. */
   direct: i32;
-  /** Nonzero to take operand rows four at a time, and not singly. */
-  interleaved: i32;
 
   operands: usize;
   operandBytes: u32;

@@ -9,7 +9,7 @@ import { liteRtInt4 } from "./peers/litert.ts";
 import { onnxruntime } from "./peers/onnxruntime.ts";
 import { race, type Task } from "./timing.ts";
 
-export const SHAPES = [
+const SHAPES = [
   [14336, 4096],
   [2880, 2880],
 ];

@@ -13,6 +13,7 @@ export interface Format {
   group(): u32;
   /** Whether every dequantized value is a BF16 value. */
   fitsBf16(): bool;
+  hasTensorScale(): bool;
   mask(): v128;
 
   /** The codes in the even (`part` 0) or odd columns of a word or a block, a byte each. */

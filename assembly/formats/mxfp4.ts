@@ -10,6 +10,10 @@ export class Mxfp4 extends E2m1 {
     return 32;
   }
 
+  @inline hasTensorScale(): bool {
+    return false;
+  }
+
   @inline fitsBf16(): bool {
     return true;
   }

@@ -10,6 +10,10 @@ export class Nvfp4 extends E2m1 {
     return 16;
   }
 
+  @inline hasTensorScale(): bool {
+    return true;
+  }
+
   @inline fitsBf16(): bool {
     return false;
   }

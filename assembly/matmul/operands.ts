@@ -1,9 +1,9 @@
 // Activations as the kernels read them.
 //
 // An operand row is a stream of 32-bit words, in kernel order: of every eight columns, bytes come as 0 2 4 6 1 3 5 7,
-// and shorts and floats as 0 4 2 6 1 5 3 7, which is how the weights come out of decoding. As `Floats` they are just the values. As integers, each
-// group is a correction, the steps, and a binary32 scale. Sums start from the correction, which cancels the offset that
-// decoded weights carry. For several-rows.ts, every four rows are interleaved word by word.
+// and shorts and floats as 0 4 2 6 1 5 3 7, which is how the weights come out of decoding. As `Floats` they are just
+// the values. As integers, each group is a correction, the steps, and a binary32 scale. Sums start from the correction,
+// which cancels the offset that decoded weights carry. For several-rows.ts, every four rows are interleaved word by word.
 
 import { Arithmetic, BLOCK, OUTLIER_BYTES, Product } from "../abi";
 
@@ -17,8 +17,9 @@ export class Operands {
     return (job.arithmetic === Arithmetic.Shorts ? BLOCK / 2 : BLOCK / 4) + 2 * (BLOCK / job.group);
   }
 
+  /** False only for the one-row kernels: direct floats, and a single direct row of integers. */
   @inline static isInterleaved(job: Product): bool {
-    return job.interleaved !== 0;
+    return job.direct === 0 || (job.arithmetic !== Arithmetic.Floats && job.count * job.planes > 1);
   }
 
   /** Bytes from one word of a row to the next. */

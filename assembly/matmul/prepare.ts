@@ -88,7 +88,8 @@ function prepareCoded<F extends Format>(job: Product, index: u32, row: u32, chun
   const format = changetype<F>(0);
   const blocks = job.weights.blocks;
   const isStored = job.rounding !== Rounding.Format;
-  const tensorScale = isStored ? job.coded.tensorScale : format.tensorScale(largestInRow(job, row, chunk));
+  const hasOwnScale = !isStored && format.hasTensorScale();
+  const tensorScale = hasOwnScale ? format.tensorScale(largestInRow(job, row, chunk)) : job.coded.tensorScale;
   const values = Chunk.values(chunk);
   let largest = 0;
   for (let block: u32 = 0; block < blocks; block += CHUNK_BLOCKS) {

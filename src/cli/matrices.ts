@@ -28,7 +28,7 @@ const HALF_TYPES = new Map([
   ["BF16", BF16],
 ]);
 
-export function countValues(matrices: readonly { n: number; k: number }[]): number {
+function countValues(matrices: readonly { n: number; k: number }[]): number {
   return matrices.reduce((sum, { n, k }) => sum + n * k, 0);
 }
 

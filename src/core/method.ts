@@ -23,7 +23,6 @@ export interface Method {
   readonly group: number;
   readonly planes: number;
   readonly direct: boolean;
-  readonly interleaved: boolean;
 }
 
 /** Binary32 products with the dequantized weights. This is right for any input, and the others fall back on it. */
@@ -33,9 +32,8 @@ export const EXACT: Method = {
   group: BLOCK,
   planes: 1,
   direct: false,
-  interleaved: true,
 };
-const DIRECT_FLOATS: Method = { ...EXACT, direct: true, interleaved: false };
+const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
 
 /** Outside this range some dequantized weights are subnormal or near overflow, and only `EXACT` rounds them rightly. */
 function isOrdinary(tensorScale: number): boolean {
@@ -63,7 +61,7 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
   const group = typeof treatment === "string" ? format.group : Math.min(format.group, treatment.group);
   const direct = mayBeDirect && m * planes <= (isShorts ? 1 : 8);
-  return { encoding, arithmetic, group, planes, direct, interleaved: !direct || m * planes > 1 };
+  return { encoding, arithmetic, group, planes, direct };
 }
 
 export function roundingFor(treatment: Treatment, isStored: boolean): number {

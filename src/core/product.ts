@@ -93,7 +93,6 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     group: 0,
     planes: 0,
     direct: 0,
-    interleaved: 0,
     operands: 0,
     operandBytes: 0,
     reports: 0,
@@ -126,12 +125,9 @@ function runPass(
     job.group = method.group;
     job.planes = method.planes;
     job.direct = Number(method.direct);
-    job.interleaved = Number(method.interleaved);
     job.operandBytes = operandBytes(method, blocks);
-    const operandRows = rows.length * method.planes;
-    job.operands = frame.reserve(
-      (method.interleaved ? 4 * Math.ceil(operandRows / 4) : operandRows) * job.operandBytes,
-    );
+    // Operand rows may be interleaved in fours.
+    job.operands = frame.reserve(4 * Math.ceil((rows.length * method.planes) / 4) * job.operandBytes);
     // With more outliers than this, the whole row is faster in binary32.
     job.maxOutliers = hasOutliers ? Math.ceil(blocks / 4) : 0;
     job.reportBytes = 8 + (hasOutliers ? job.maxOutliers * OUTLIER_BYTES + 4 * blocks : 0);

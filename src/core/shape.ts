@@ -4,7 +4,7 @@ import { checkInteger, describe, outOfRange, wrongType } from "./arguments.ts";
 /** The most rows or columns in a matrix, and matrices in a stack. */
 export const MAX_DIMENSION: number = 2 ** 24;
 /** The most values in a tensor, counting each row as a whole number of blocks. */
-export const MAX_VALUES: number = 2 ** 32;
+const MAX_VALUES: number = 2 ** 32;
 
 /** Any shape as a stack of `count` matrices. */
 export interface Dimensions {
