@@ -13,16 +13,63 @@ export const NORM_BLOCKS = 16;
 export const MAX_TILE_SUMS = 4096;
 /** Sums over more blocks than this are taken in spans, as one binary32 sum of so many terms would drift. */
 export const SPAN_BLOCKS = 2048;
-/** An outlier block: its index as u32, then its values in kernel order. */
+/** The fields of a `RowReport`. */
+export const REPORT_BYTES = 12;
+/** An outlier block: its index as u32, then its values. */
 export const OUTLIER_BYTES = 132;
 /** Tensor scales from 2^-90 to 2^90 keep every weight well inside binary32's normal range. */
 export const ORDINARY_EXPONENT = 90;
 /** Private working memory of each thread. */
 export const SCRATCH_BYTES = 327680;
 
+/** Bytes for each of the sums that HiF8's search keeps for a column of the grid. */
+export const SEARCH_SUM_BYTES = 104;
+/** The most columns that `multiply` takes under one scale. */
+export const MAX_GROUP = 256;
+
+/** Bits of the result of a kernel that stores or decodes elements. */
+export const HAS_SPECIALS = 1;
+export const HAS_BAD_CODES = 2;
+
+/** How `multiply` reads an element type: a class in decoders/. */
 export enum Decoder {
-  mxfp4,
-  nvfp4,
+  e2m1,
+  e1m2,
+  e2m3,
+  int8,
+  e3m2,
+  e4m3,
+  e5m2,
+  hif8,
+  f16,
+  bf16,
+  f32,
+}
+
+/** How values are rounded to an element type. */
+export enum Coder {
+  minifloat,
+  bf16,
+  f32,
+  hif8,
+  e8m0,
+}
+
+export enum Signs {
+  bit,
+  /** A sign bit, but the code of -0 means NaN. */
+  unsignedZero,
+  twosComplement,
+}
+
+/** The first three lie in tiles, beside their blocks. The next two are row-major grids of four-byte cells. */
+export enum Scaling {
+  e8m0,
+  e4m3,
+  f16,
+  hif4,
+  f32,
+  none,
 }
 
 export enum ScaleRule {
@@ -31,6 +78,19 @@ export enum ScaleRule {
   rceil,
   even,
   ceil,
+  search,
+  deepseek,
+  ue8m0,
+  none,
+}
+
+/** What a decoder of floats must get right. Each gives the same products where it may be used. */
+export enum Care {
+  /** No code means NaN or infinity, and the CPU multiplies binary32 subnormals at full speed. */
+  Quick,
+  /** No code means NaN or infinity. */
+  Normalized,
+  Full,
 }
 
 /** The instruction that multiplies. `Bytes` and `BytePairs` give the same sums, and need relaxed SIMD. */
@@ -45,6 +105,7 @@ export enum Arithmetic {
 export enum Rounding {
   None,
   Bf16,
+  Int8,
   Format,
 }
 
@@ -58,18 +119,65 @@ export enum Encoding {
   Codes,
 }
 
+/** An element type, which src/runtime/codecs.ts derives from its record. */
+@unmanaged
+export class Codec {
+  decoder: Decoder;
+  coder: Coder;
+  signs: Signs;
+  bits: u32;
+  mantissaBits: u32;
+  smallestNormal: f32;
+  largest: f32;
+  /** The magnitude of the lowest value. */
+  largestNegative: f32;
+  /** What the code after the largest would stand for, if it were not infinity or NaN. */
+  beyond: f32;
+  /** Or 0 if there is none. */
+  nanCode: u32;
+  /** `specials` codes from this one on are not finite, whatever their sign. */
+  firstSpecial: u32;
+  specials: u32;
+  /** For decoders of integers: every element is a whole number times this, and they add `offset` to that number. */
+  unit: f32;
+  offset: i32;
+  /** What a decoder's floats must be multiplied by, with `Care.Quick` and otherwise. */
+  quickGain: f32;
+  gain: f32;
+  /** Its elements are BF16 values under any scale of at least this size, with at most this many mantissa bits. */
+  smallestExactScale: f32;
+  spareBits: u32;
+  /** For up to 8 bits, the binary32 value of each code. */
+  values: usize;
+  /** For 4 bits, the low bytes of those values in BF16, then the high bytes. For HiF8, its codes in order of size. */
+  byteTable: usize;
+  /** The decoder's 16-byte tables. */
+  lookUps: usize;
+  /** If the decoder wants codes of its own, tables to and from them. Otherwise 0. */
+  toStored: usize;
+  fromStored: usize;
+}
+
 /** A quantized matrix, in the layout of layout.ts. */
 @unmanaged
 export class Matrix {
-  decoder: Decoder;
+  codec: Codec;
+  scaling: Scaling;
   rows: u32;
   /** Blocks in a row. */
   blocks: u32;
   elements: usize;
   scales: usize;
-  /** The format's decode tables. */
-  tables: usize;
   tensorScale: f32;
+  /** A power of two, up to `MAX_GROUP`: runs of this many columns share a scale. */
+  group: u32;
+  /** The size of a grid's cells, and how many are in each of its rows. */
+  cellRows: u32;
+  cellColumns: u32;
+  cellsAcross: u32;
+  /** Which rows of values under the grid are this matrix's first and last. */
+  firstRow: u32;
+  lastRow: u32;
 }
 
 /** Row-major data with no padding. Only a window of it need be in memory: `origin` may wrap around. */
@@ -90,11 +198,13 @@ export class Walk {
   tileBlocks: u32;
   /** Values, or the element codes of parts. */
   rows: Rows;
-  /** The scale codes of parts, or the second vector of a dot product. */
+  /** Element codes, the scale codes of parts, or the second vector of a dot product. */
   otherRows: Rows;
   otherMatrix: Matrix;
   /** What the kernel's own description calls its argument. */
   argument: i32;
+  /** For `weigh`, `SEARCH_SUM_BYTES` for each cell that is begun and not finished. */
+  sums: usize;
   /** Eight bytes for each tile. */
   results: usize;
 }
@@ -108,10 +218,11 @@ export class Product {
   /** A byte per column, from `measureColumns`. */
   columnNorms: usize;
 
-  /** X is `values`, or else the rows of `coded` from `firstCodedRow` on. */
+  /** X is `values`, or else the rows of `coded` from `firstCodedRow` on. Both are 0 for `values`. */
   values: Rows;
-  /** With `Rounding.Format`, gives only the format, and a tensor scale of 1. */
+  /** With `Rounding.Format`, room for one row. Each further tile of `prepare` has its own, `codedBytes` on. */
   coded: Matrix;
+  codedBytes: u32;
   firstCodedRow: u32;
   /** The `count` rows of X and Y to work on, as u32. */
   rowList: usize;
@@ -121,7 +232,10 @@ export class Product {
   rule: ScaleRule;
   encoding: Encoding;
   arithmetic: Arithmetic;
-  /** Columns that share one scale on both sides: 16 or 32. */
+  care: Care;
+  /** Nonzero if direct floats are scaled up to make good the decoder's gain. */
+  lifts: i32;
+  /** Columns that are summed before they are scaled: 16 or 32. */
   group: u32;
   /** Operand rows for each row of X: 2 when 16 bits are split into two bytes. */
   planes: u32;

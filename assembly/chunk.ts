@@ -1,17 +1,25 @@
-// Conversions of up to CHUNK_BLOCKS blocks that lie in order in a thread's scratch memory.
+// Conversions of up to CHUNK_BLOCKS blocks, which pass in order through a thread's scratch memory.
 
-import { BLOCK, CHUNK_BLOCKS, Matrix, ScaleRule } from "./abi";
-import { Format, Tables } from "./formats/format";
-import { BLOCK_BYTES, gather, Layout } from "./layout";
-import { Bf16, Magnitudes, Simd } from "./simd";
+import { BLOCK, CHUNK_BLOCKS, HAS_BAD_CODES, Matrix, ScaleRule, Scaling } from "./abi";
+import { decodeElements, inspectCodes } from "./elements/decode";
+import { encodeElements } from "./elements/encode";
+import { pack, translate, unpack } from "./elements/packing";
+import { gather, Layout, scatter } from "./layout";
+import { applyScales, decodeBlockScales, unscaleBlocks } from "./scales/blocks";
+import { DivideByCells, eachSegment, MultiplyByCells, Segment } from "./scales/grid";
+import { applyFlags } from "./scales/hif4";
+import { HIF4_SPARE_BYTES, unscaleUnits } from "./scales/hif4-quantize";
+import { HISTOGRAM_BYTES } from "./scales/hif8-search";
 
 /** Loops that take several blocks or bytes at a time run past the end of each array by less than this. */
 const SLACK = 64;
 const VALUE_BYTES = CHUNK_BLOCKS * BLOCK * 4 + SLACK;
-const ELEMENT_BYTES = CHUNK_BLOCKS * BLOCK_BYTES + SLACK;
+const CODE_BYTES = CHUNK_BLOCKS * BLOCK * 2 + SLACK;
+const PACKED_BYTES = (CHUNK_BLOCKS * BLOCK * 6) / 8 + SLACK;
 const SCALE_CODE_BYTES = CHUNK_BLOCKS * 2 + SLACK;
 const SCALE_BYTES = CHUNK_BLOCKS * 2 * 4 + SLACK;
-export const CHUNK_BYTES = VALUE_BYTES + ELEMENT_BYTES + SCALE_CODE_BYTES + SCALE_BYTES;
+const SPARE_BYTES = HIF4_SPARE_BYTES + HISTOGRAM_BYTES + SLACK;
+export const CHUNK_BYTES = VALUE_BYTES + CODE_BYTES + PACKED_BYTES + SCALE_CODE_BYTES + SCALE_BYTES + SPARE_BYTES;
 
 /** The arrays of the chunk at an address. */
 export class Chunk {
@@ -19,129 +27,99 @@ export class Chunk {
     return chunk;
   }
 
-  @inline static elements(chunk: usize): usize {
-    return chunk + VALUE_BYTES;
+  /** Element codes of `bits` each, in whole bytes. Those of binary32 are the values. */
+  @inline static codes(chunk: usize, bits: u32): usize {
+    return bits === 32 ? chunk : chunk + VALUE_BYTES;
+  }
+
+  @inline static packed(chunk: usize): usize {
+    return chunk + (VALUE_BYTES + CODE_BYTES);
   }
 
   @inline static scaleCodes(chunk: usize): usize {
-    return Chunk.elements(chunk) + ELEMENT_BYTES;
+    return Chunk.packed(chunk) + PACKED_BYTES;
   }
 
   /** A binary32 for each group. */
   @inline static scales(chunk: usize): usize {
     return Chunk.scaleCodes(chunk) + SCALE_CODE_BYTES;
   }
-}
 
-class Sixteen {
-  @inline static encode<F extends Format>(values: usize, factor: v128): v128 {
-    const format = changetype<F>(0);
-    return format.encode(
-      format.unscale(v128.load(values), factor),
-      format.unscale(v128.load(values, 16), factor),
-      format.unscale(v128.load(values, 32), factor),
-      format.unscale(v128.load(values, 48), factor),
-    );
+  /** Working memory for choosing scales. */
+  @inline static spare(chunk: usize): usize {
+    return Chunk.scales(chunk) + SCALE_BYTES;
   }
 
-  @inline static decode<F extends Format>(
-    values: usize,
-    lowTable: v128,
-    highTable: v128,
-    codes: v128,
-    scale: v128,
-  ): void {
-    const low = changetype<F>(0).lookUp(lowTable, codes);
-    const high = changetype<F>(0).lookUp(highTable, codes);
-    const first = Simd.zipBytes(low, high, 0);
-    const second = Simd.zipBytes(low, high, 1);
-    v128.store(values, f32x4.mul(Bf16.widen(first, 0), scale));
-    v128.store(values, f32x4.mul(Bf16.widen(first, 1), scale), 16);
-    v128.store(values, f32x4.mul(Bf16.widen(second, 0), scale), 32);
-    v128.store(values, f32x4.mul(Bf16.widen(second, 1), scale), 48);
+  @inline static segment(chunk: usize): Segment {
+    return changetype<Segment>(Chunk.spare(chunk));
   }
 }
 
-/** Quantizes binary32 `values` into the chunk's elements and scale codes. May read three groups past the last. */
-export function encodeChunk<F extends Format>(
-  chunk: usize,
-  count: u32,
-  values: usize,
-  rule: ScaleRule,
-  tensorScale: f32,
-): void {
-  const format = changetype<F>(0);
-  const groups = Layout.groups<F>();
-  const tensorScales = f32x4.splat(tensorScale);
-  let factors = Chunk.scales(chunk);
-  for (let group: u32 = 0; group < count * groups; group += 4) {
-    const largest = Magnitudes.ofFourGroups(values + group * format.group() * 4, format.group());
-    const codes = format.chooseScales(largest, rule, tensorScales);
-    const shorts = i16x8.narrow_i32x4_s(codes, codes);
-    v128.store32_lane(Chunk.scaleCodes(chunk) + group, i8x16.narrow_i16x8_u(shorts, shorts), 0);
-    v128.store(factors + group * 4, format.factors(codes, tensorScales));
+/** Puts element codes and scale codes into a matrix. Returns what `inspectCodes` finds. */
+export function storeCodes(chunk: usize, matrix: Matrix, first: u32, count: u32, codes: usize, scales: usize): i32 {
+  const codec = matrix.codec;
+  const found = inspectCodes(codec, codes, count * BLOCK);
+  if (found === HAS_BAD_CODES) return found;
+  if (codec.toStored !== 0) {
+    translate(codec.toStored, min<u32>(codec.bits, 7), codes, count * BLOCK, Chunk.codes(chunk, 8));
+    codes = Chunk.codes(chunk, 8);
   }
-  for (let to = Chunk.elements(chunk); count > 0; count--, to += BLOCK_BYTES, values += 128, factors += groups * 4) {
-    const first = Sixteen.encode<F>(values, v128.load32_splat(factors));
-    const second = Sixteen.encode<F>(values + 64, v128.load32_splat(factors + (groups - 1) * 4));
-    v128.store(to, format.pack(first, second));
-  }
+  if (codec.bits < 8) pack(codec.bits, codes, count, Chunk.packed(chunk));
+  scatter(matrix, first, count, codec.bits < 8 ? Chunk.packed(chunk) : codes, scales);
+  return found;
 }
 
-/** Fills the chunk's elements and scale codes from a matrix. */
-export function gatherChunk<F extends Format>(chunk: usize, matrix: Matrix, first: u32, count: u32): void {
-  gather<F>(matrix, first, count, Chunk.elements(chunk), Chunk.scaleCodes(chunk));
+/** Fetches a matrix's element codes to `codes`, and any scale codes in its tiles to the chunk. */
+export function loadCodes(chunk: usize, matrix: Matrix, first: u32, count: u32, codes: usize): void {
+  const codec = matrix.codec;
+  gather(matrix, first, count, codec.bits < 8 ? Chunk.packed(chunk) : codes, Chunk.scaleCodes(chunk));
+  if (codec.bits < 8) unpack(codec.bits, Chunk.packed(chunk), count, codes);
+  if (codec.fromStored !== 0) translate(codec.fromStored, min<u32>(codec.bits, 7), codes, count * BLOCK, codes);
 }
 
-/** Fills the chunk's scales from its scale codes. */
-export function decodeScales<F extends Format>(chunk: usize, count: u32, tensorScale: f32): void {
-  const format = changetype<F>(0);
-  const tensorScales = f32x4.splat(tensorScale);
-  for (let group: u32 = 0; group < count * Layout.groups<F>(); group += 8) {
-    const loaded = format.loadScales(Chunk.scaleCodes(chunk) + group);
-    v128.store(Chunk.scales(chunk) + group * 4, format.scales(loaded, 0, tensorScales));
-    v128.store(Chunk.scales(chunk) + group * 4, format.scales(loaded, 1, tensorScales), 16);
-  }
-}
-
-/** Writes the chunk's elements, times its scales or else in the format's integer units, to `values` as binary32. */
-export function decodeElements<F extends Format>(
-  chunk: usize,
-  count: u32,
-  tables: usize,
-  scaled: bool,
-  values: usize,
-): void {
-  const format = changetype<F>(0);
-  const low = Tables.lowBytes(tables);
-  const high = Tables.highBytes(tables);
-  const mask = format.mask();
-  let firstScale = f32x4.splat(<f32>1 / Tables.unit(tables));
-  let secondScale = firstScale;
-  let scales = Chunk.scales(chunk);
-  for (let from = Chunk.elements(chunk); count > 0; count--, from += BLOCK_BYTES, values += 128) {
-    if (scaled) {
-      firstScale = v128.load32_splat(scales);
-      scales += Layout.groups<F>() * 4;
-      secondScale = v128.load32_splat(scales - 4);
-    }
-    const packed = v128.load(from);
-    const even = format.codes(mask, packed, 0);
-    const odd = format.codes(mask, packed, 1);
-    Sixteen.decode<F>(values, low, high, Simd.zipBytes(even, odd, 0), firstScale);
-    Sixteen.decode<F>(values + 64, low, high, Simd.zipBytes(even, odd, 1), secondScale);
-  }
-}
-
-/** Dequantizes `count` blocks of a matrix to `values`. */
-export function decodeBlocks<F extends Format>(
+/** Quantizes binary32 `values` into a matrix, whose tensor scale or binary32 grid must be ready. Returns as above. */
+export function encodeBlocks(
   chunk: usize,
   matrix: Matrix,
   first: u32,
   count: u32,
   values: usize,
-): void {
-  gatherChunk<F>(chunk, matrix, first, count);
-  decodeScales<F>(chunk, count, matrix.tensorScale);
-  decodeElements<F>(chunk, count, matrix.tables, true, values);
+  rule: ScaleRule,
+): i32 {
+  const codec = matrix.codec;
+  const scaling = matrix.scaling;
+  const unscaled = scaling === Scaling.none ? values : Chunk.values(chunk);
+  if (scaling === Scaling.f32) {
+    eachSegment<DivideByCells>(Chunk.segment(chunk), matrix, first, count, values, unscaled);
+  } else if (scaling === Scaling.hif4) {
+    unscaleUnits(matrix, rule, first, count, values, Chunk.spare(chunk), unscaled);
+  } else if (scaling !== Scaling.none) {
+    unscaleBlocks(matrix, rule, values, count, Chunk.scaleCodes(chunk), Chunk.scales(chunk), unscaled);
+  }
+  const codes = codec.bits === 32 ? unscaled : Chunk.codes(chunk, codec.bits);
+  if (codec.bits < 32) encodeElements(codec, scaling !== Scaling.none, unscaled, count * BLOCK, codes);
+  return storeCodes(chunk, matrix, first, count, codes, Chunk.scaleCodes(chunk));
+}
+
+/** Writes `count` blocks of elements to `values`. Unless they are in a binary32 grid, their scales go to the chunk. */
+export function decodeUnscaled(chunk: usize, matrix: Matrix, first: u32, count: u32, values: usize): void {
+  const codec = matrix.codec;
+  const codes = Chunk.codes(codec.bits === 32 ? values : chunk, codec.bits);
+  loadCodes(chunk, matrix, first, count, codes);
+  decodeElements(codec, codes, count * BLOCK, values);
+  if (matrix.scaling === Scaling.hif4) {
+    applyFlags(matrix, first, count, values, Chunk.scales(chunk));
+  } else if (Layout.scaleBytes(matrix.scaling) > 0) {
+    decodeBlockScales(matrix, Chunk.scaleCodes(chunk), (count * BLOCK) / matrix.group, Chunk.scales(chunk), 32);
+  }
+}
+
+/** Dequantizes `count` blocks of a matrix to `values`. */
+export function decodeBlocks(chunk: usize, matrix: Matrix, first: u32, count: u32, values: usize): void {
+  decodeUnscaled(chunk, matrix, first, count, values);
+  if (matrix.scaling === Scaling.f32) {
+    eachSegment<MultiplyByCells>(Chunk.segment(chunk), matrix, first, count, values, values);
+  } else if (matrix.scaling !== Scaling.none) {
+    applyScales(values, count, Chunk.scales(chunk), matrix.group);
+  }
 }

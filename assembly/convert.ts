@@ -1,68 +1,124 @@
-// Into and out of a quantized matrix.
+// Into and out of a quantized matrix, and of bare codes. Unless a visitor says otherwise, its result is made of
+// `HAS_SPECIALS` and `HAS_BAD_CODES`.
 
-import { BLOCK, ScaleRule, Walk } from "./abi";
-import { Chunk, decodeBlocks, encodeChunk, gatherChunk } from "./chunk";
-import { Format } from "./formats/format";
-import { BLOCK_BYTES, scatter } from "./layout";
-import { placeForValues, readBlocks, readValues, writeBlocks, writeValues } from "./rows";
-import { copy, largestMagnitude } from "./simd";
+import { BLOCK, HAS_BAD_CODES, ScaleRule, Scaling, Walk } from "./abi";
+import { Chunk, decodeBlocks, encodeBlocks, loadCodes, storeCodes } from "./chunk";
+import { decodeElements, inspectCodes } from "./elements/decode";
+import { encodeElements } from "./elements/encode";
+import { packPairs, unpackPairs } from "./elements/packing";
+import { gather, scatter } from "./layout";
+import { placeForBlocks, placeForValues, readBlocks, readValues, writeBlocks, writeValues } from "./rows";
+import { E4m3Scale } from "./scales/block-scales";
+import { ChooseCells, eachSegment } from "./scales/grid";
+import { SearchCells } from "./scales/hif8-search";
+import { largestMagnitude } from "./simd";
 
-/** The result is the bits of the largest magnitude in `rows`, then the tensor scale that it calls for. */
+function report(result: usize, found: i32): void {
+  store<i32>(result, load<i32>(result) | found);
+}
+
+/**
+ * The result is the bits of the largest magnitude in `rows`, then the tensor scale that it calls for. A binary32 grid is
+ * filled by the rule that is the argument; its tiles must then run one after another.
+ */
 export class Survey {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    const matrix = job.matrix;
     const values = readValues(job.rows, first, count, Chunk.values(chunk));
     const largest = max(load<i32>(result), largestMagnitude(values, count * BLOCK));
     store<i32>(result, largest);
-    store<f32>(result, changetype<F>(0).tensorScale(largest), 4);
+    store<f32>(result, matrix.scaling === Scaling.e4m3 ? E4m3Scale.tensorScale(largest, matrix.codec) : 1, 4);
+    if (matrix.scaling !== Scaling.f32) return;
+    eachSegment<ChooseCells>(Chunk.segment(chunk), matrix, first, count, values, job.argument);
+  }
+}
+
+/** After `Survey`, finishes the search of a binary32 grid. Its tiles too must run one after another. */
+export class Weigh {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
+    const values = readValues(job.rows, first, count, Chunk.values(chunk));
+    eachSegment<SearchCells>(Chunk.segment(chunk), job.matrix, first, count, values, job.sums);
   }
 }
 
 /** From `rows` to `matrix`. The argument is the scale rule. */
 export class Quantize {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
     const values = readValues(job.rows, first, count, Chunk.values(chunk));
-    encodeChunk<F>(chunk, count, values, <ScaleRule>job.argument, job.matrix.tensorScale);
-    scatter<F>(job.matrix, first, count, Chunk.elements(chunk), Chunk.scaleCodes(chunk));
+    report(result, encodeBlocks(chunk, job.matrix, first, count, values, <ScaleRule>job.argument));
   }
 }
 
 /** From `matrix` to `rows`. */
 export class Dequantize {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
     const values = placeForValues(job.rows, first, Chunk.values(chunk));
-    decodeBlocks<F>(chunk, job.matrix, first, count, values);
+    decodeBlocks(chunk, job.matrix, first, count, values);
     writeValues(job.rows, first, count, values);
   }
 }
 
-/** From `rows` and `otherRows` to `matrix`. The argument masks the bits in use in each row's last byte. */
+/** From `rows` and any `otherRows` to `matrix`. The argument is the number of columns. */
 export class ImportParts {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
-    const blocks = job.matrix.blocks;
-    const elements = Chunk.elements(chunk);
-    const padded = readBlocks(job.rows, first, count, elements);
-    if (padded !== elements) copy(elements, padded, count * BLOCK_BYTES);
-    for (let last = blocks - 1 - (first % blocks); last < count; last += blocks) {
-      const lastByte = elements + last * BLOCK_BYTES + ((job.rows.rowBytes - 1) % BLOCK_BYTES);
-      store<u8>(lastByte, load<u8>(lastByte) & job.argument);
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    const matrix = job.matrix;
+    const bits = matrix.codec.bits;
+    let codes = Chunk.codes(chunk, bits);
+    if (bits === 4) {
+      unpackPairs(readBlocks(job.rows, first, count, Chunk.packed(chunk)), count, codes);
+      // The spare nibble of an odd row may hold anything.
+      const spare = <u32>job.argument % BLOCK;
+      for (let last = matrix.blocks - 1 - (first % matrix.blocks); spare & 1 && last < count; last += matrix.blocks) {
+        store<u8>(codes + last * BLOCK + spare, 0);
+      }
+    } else {
+      codes = readBlocks(job.rows, first, count, codes);
     }
-    scatter<F>(job.matrix, first, count, elements, readBlocks(job.otherRows, first, count, Chunk.scaleCodes(chunk)));
+    const hasScales = changetype<usize>(job.otherRows) !== 0;
+    const scales = hasScales ? readBlocks(job.otherRows, first, count, Chunk.scaleCodes(chunk)) : 0;
+    report(result, storeCodes(chunk, matrix, first, count, codes, scales));
   }
 }
 
-/** From `matrix` to `rows` and `otherRows`. */
+/** From `matrix` to `rows` and any `otherRows`. */
 export class ExportParts {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
-    gatherChunk<F>(chunk, job.matrix, first, count);
-    writeBlocks(job.rows, first, count, Chunk.elements(chunk));
-    writeBlocks(job.otherRows, first, count, Chunk.scaleCodes(chunk));
+  visit(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
+    const bits = job.matrix.codec.bits;
+    const codes = Chunk.codes(chunk, bits);
+    loadCodes(chunk, job.matrix, first, count, codes);
+    if (bits === 4) packPairs(codes, count, Chunk.packed(chunk));
+    writeBlocks(job.rows, first, count, bits === 4 ? Chunk.packed(chunk) : codes);
+    if (changetype<usize>(job.otherRows) !== 0) writeBlocks(job.otherRows, first, count, Chunk.scaleCodes(chunk));
   }
 }
 
-/** From `otherMatrix`, starting at the block that the argument gives, to `matrix`. */
+/** The tiles of `otherMatrix`, starting at the block that the argument gives, to those of `matrix`. */
 export class CopyBlocks {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
-    gatherChunk<F>(chunk, job.otherMatrix, first + job.argument, count);
-    scatter<F>(job.matrix, first, count, Chunk.elements(chunk), Chunk.scaleCodes(chunk));
+  visit(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
+    gather(job.otherMatrix, first + job.argument, count, Chunk.values(chunk), Chunk.scaleCodes(chunk));
+    scatter(job.matrix, first, count, Chunk.values(chunk), Chunk.scaleCodes(chunk));
+  }
+}
+
+/** From `rows` to codes of the matrix's element type in `otherRows`. The argument is nonzero to saturate. */
+export class Encode {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    const values = readValues(job.rows, first, count, Chunk.values(chunk));
+    const codes = placeForBlocks(job.otherRows, first, Chunk.codes(chunk, 16));
+    if (encodeElements(job.matrix.codec, job.argument !== 0, values, count * BLOCK, codes))
+      report(result, HAS_BAD_CODES);
+    writeBlocks(job.otherRows, first, count, codes);
+  }
+}
+
+/** The reverse. */
+export class Decode {
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    const codec = job.matrix.codec;
+    const codes = readBlocks(job.otherRows, first, count, Chunk.codes(chunk, 16));
+    const values = placeForValues(job.rows, first, Chunk.values(chunk));
+    if (codec.bits < 8) report(result, inspectCodes(codec, codes, count * BLOCK));
+    decodeElements(codec, codes, count * BLOCK, values);
+    writeValues(job.rows, first, count, values);
   }
 }

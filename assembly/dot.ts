@@ -1,13 +1,15 @@
 // Dot products of vectors. Each tile's result is a binary64 sum.
 
-import { BLOCK, Matrix, PANEL, Rows, Walk } from "./abi";
+import { BLOCK, Care, Matrix, PANEL, Rows, Walk } from "./abi";
 import { CHUNK_BYTES, Chunk, decodeBlocks } from "./chunk";
-import { dispatch } from "./formats/dispatch";
-import { Decode, Format, Tables } from "./formats/format";
-import { Layout, WORD_BYTES } from "./layout";
+import { expandFloats } from "./matmul/floats";
+import { expandIntegers } from "./matmul/integers";
+import { openStrip, SCALES_BYTES, STRIP_BYTES, Strip } from "./matmul/strip";
 import { readValues } from "./rows";
 import { Simd } from "./simd";
-import { Walker } from "./walk";
+
+/** Tiles that are expanded at a time. */
+const TILES: u32 = 8;
 
 function dotFloats(a: usize, b: usize, count: u32): f32 {
   let s0 = f32x4.splat(0);
@@ -23,112 +25,83 @@ function dotFloats(a: usize, b: usize, count: u32): f32 {
   return Simd.sumOfFloats(f32x4.add(f32x4.add(s0, s1), f32x4.add(s2, s3)));
 }
 
-function valuesOf<F extends Format>(rows: Rows, matrix: Matrix, first: u32, count: u32, chunk: usize): usize {
+function valuesOf(rows: Rows, matrix: Matrix, first: u32, count: u32, chunk: usize): usize {
   if (changetype<usize>(rows) !== 0) return readValues(rows, first, count, Chunk.values(chunk));
-  decodeBlocks<F>(chunk, matrix, first, count, Chunk.values(chunk));
+  decodeBlocks(chunk, matrix, first, count, Chunk.values(chunk));
   return Chunk.values(chunk);
 }
 
-/** `otherRows` times `rows`, or times `matrix` if there is no `rows`. */
+/** `otherRows`, or `otherMatrix` if there are none, times `rows` or else `matrix`. */
+function dotValues(job: Walk, first: u32, count: u32, chunk: usize): f32 {
+  const a = valuesOf(job.rows, job.matrix, first, count, chunk);
+  return dotFloats(a, valuesOf(job.otherRows, job.otherMatrix, first, count, chunk + CHUNK_BYTES), count);
+}
+
 export class DotWithValues {
-  visit<F extends Format>(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
-    const a = valuesOf<F>(job.rows, job.matrix, first, count, chunk);
-    const b = readValues(job.otherRows, first, count, Chunk.values(chunk + CHUNK_BYTES));
-    store<f64>(result, load<f64>(result) + dotFloats(a, b, count));
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    store<f64>(result, load<f64>(result) + dotValues(job, first, count, chunk));
   }
 }
 
-class Lanes {
-  /** Adds 65536 times the dot product of each lane's four signed bytes. A block's total stays below 2^29. */
-  @inline static dot(a: v128, b: v128, highBytes: v128, sum: v128): v128 {
-    const even = i32x4.dot_i16x8_s(i16x8.shl(a, 8), i16x8.shl(b, 8));
-    return i32x4.add(i32x4.add(sum, even), i32x4.dot_i16x8_s(v128.and(a, highBytes), v128.and(b, highBytes)));
-  }
-
-  @inline static signedTable(matrix: Matrix): v128 {
-    return i8x16.sub(Tables.integers(matrix.tables), i8x16.splat(<i8>Tables.offset(matrix.tables)));
-  }
-}
-
-/** Two vectors have their blocks in the same slots, so their tiles multiply lane by lane, in integers. */
-function dotTiles<A extends Format, B extends Format>(a: Matrix, b: Matrix, firstTile: u32, endTile: u32): f32 {
-  const formatA = changetype<A>(0);
-  const formatB = changetype<B>(0);
-  const group = min(formatA.group(), formatB.group());
-  const tableA = Lanes.signedTable(a);
-  const tableB = Lanes.signedTable(b);
-  const maskA = formatA.mask();
-  const maskB = formatB.mask();
-  const highBytes = v128.load32_splat(memory.data<u32>([0xff00ff00]));
-  const tensorScaleA = f32x4.splat(a.tensorScale);
-  const tensorScaleB = f32x4.splat(b.tensorScale);
-  let atA = Layout.elements(a, firstTile);
-  let atB = Layout.elements(b, firstTile);
+/** A strip and its partner, expanded as shorts at `a` and `b`. */
+function dotShorts(strip: Strip, a: usize, b: usize): f32 {
+  const offsetA = i16x8.splat(<i16>strip.codec.offset);
+  const offsetB = i16x8.splat(<i16>strip.partner.codec.offset);
+  const groupBytes = strip.group * 16;
   let total = f32x4.splat(0);
-  for (let tile = firstTile; tile < endTile; tile++) {
-    const scalesA = Layout.scales<A>(a, tile);
-    const scalesB = Layout.scales<B>(b, tile);
-    for (let column: u32 = 0; column < <u32>BLOCK; column += group) {
-      let low = i32x4.splat(0);
-      let high = low;
-      for (const end = atA + (group / 8) * WORD_BYTES; atA !== end; atA += WORD_BYTES, atB += WORD_BYTES) {
-        let x = v128.load(atA);
-        let y = v128.load(atB);
-        low = Lanes.dot(
-          Decode.integers<A>(tableA, maskA, x, 0),
-          Decode.integers<B>(tableB, maskB, y, 0),
-          highBytes,
-          low,
-        );
-        low = Lanes.dot(
-          Decode.integers<A>(tableA, maskA, x, 1),
-          Decode.integers<B>(tableB, maskB, y, 1),
-          highBytes,
-          low,
-        );
-        x = v128.load(atA, 16);
-        y = v128.load(atB, 16);
-        high = Lanes.dot(
-          Decode.integers<A>(tableA, maskA, x, 0),
-          Decode.integers<B>(tableB, maskB, y, 0),
-          highBytes,
-          high,
-        );
-        high = Lanes.dot(
-          Decode.integers<A>(tableA, maskA, x, 1),
-          Decode.integers<B>(tableB, maskB, y, 1),
-          highBytes,
-          high,
-        );
-      }
-      const loadedA = formatA.loadScales(scalesA + (column / formatA.group()) * PANEL);
-      const loadedB = formatB.loadScales(scalesB + (column / formatB.group()) * PANEL);
-      const lowScales = f32x4.mul(formatA.scales(loadedA, 0, tensorScaleA), formatB.scales(loadedB, 0, tensorScaleB));
-      const highScales = f32x4.mul(formatA.scales(loadedA, 1, tensorScaleA), formatB.scales(loadedB, 1, tensorScaleB));
-      total = Simd.madd(f32x4.convert_i32x4_s(low), lowScales, total);
-      total = Simd.madd(f32x4.convert_i32x4_s(high), highScales, total);
+  for (let scales = strip.scales, left = strip.groups; left > 0; left--, scales += SCALES_BYTES) {
+    let low = i32x4.splat(0);
+    let high = low;
+    for (const end = a + groupBytes; a !== end; a += 64, b += 64) {
+      low = i32x4.add(low, Step.dot(a, b, 0, offsetA, offsetB));
+      high = i32x4.add(high, Step.dot(a, b, 16, offsetA, offsetB));
+      low = i32x4.add(low, Step.dot(a, b, 32, offsetA, offsetB));
+      high = i32x4.add(high, Step.dot(a, b, 48, offsetA, offsetB));
     }
+    const lowScales = f32x4.mul(v128.load(scales), v128.load(scales, STRIP_BYTES));
+    const highScales = f32x4.mul(v128.load(scales, 16), v128.load(scales, STRIP_BYTES + 16));
+    total = Simd.madd(f32x4.convert_i32x4_s(low), lowScales, total);
+    total = Simd.madd(f32x4.convert_i32x4_s(high), highScales, total);
   }
-  return Simd.sumOfFloats(total) * ((Tables.unit(a.tables) * Tables.unit(b.tables)) / 65536);
+  return Simd.sumOfFloats(total) * (strip.codec.unit * strip.partner.codec.unit);
 }
 
-class DotWithMatrix<A extends Format> {
-  visit<B extends Format>(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
-    let sum = dotTiles<A, B>(job.matrix, job.otherMatrix, first / PANEL, (first + count + PANEL - 1) / PANEL);
-    if (!isFinite(sum) || abs(sum) < 1e-30) {
-      // The product of two scales can overflow or underflow where that of the values does not.
-      const other = chunk + CHUNK_BYTES;
-      decodeBlocks<A>(chunk, job.matrix, first, count, Chunk.values(chunk));
-      decodeBlocks<B>(other, job.otherMatrix, first, count, Chunk.values(other));
-      sum = dotFloats(Chunk.values(chunk), Chunk.values(other), count);
-    }
-    store<f64>(result, load<f64>(result) + sum);
+class Step {
+  @inline static dot(a: usize, b: usize, at: u32, offsetA: v128, offsetB: v128): v128 {
+    return i32x4.dot_i16x8_s(i16x8.sub(v128.load(a + at), offsetA), i16x8.sub(v128.load(b + at), offsetB));
   }
 }
 
-/** `matrix` times `otherMatrix`, each of one row. */
+/** Two vectors have their blocks in the same slots, so their tiles multiply lane by lane. */
+function dotTiles(a: Matrix, b: Matrix, tile: u32, tiles: u32, care: Care, scratch: usize): f32 {
+  const strip = changetype<Strip>(scratch);
+  const expandedA = scratch + 2 * STRIP_BYTES;
+  const expandedB = expandedA + TILES * PANEL * BLOCK * 4;
+  const areIntegers = a.codec.offset !== 0 && b.codec.offset !== 0;
+  openStrip(strip, a, tile, tiles, min<u32>(a.group, areIntegers ? b.group : BLOCK));
+  openStrip(strip.partner, b, tile, tiles, min<u32>(b.group, areIntegers ? a.group : BLOCK));
+  if (areIntegers) {
+    expandIntegers(strip, 2, expandedA);
+    expandIntegers(strip.partner, 2, expandedB);
+    return dotShorts(strip, expandedA, expandedB);
+  }
+  strip.care = care;
+  strip.partner.care = care;
+  expandFloats(strip, expandedA);
+  expandFloats(strip.partner, expandedB);
+  return dotFloats(expandedA, expandedB, tiles * PANEL);
+}
+
+/** `matrix` times `otherMatrix`, each of one row. The argument is the `Care`. */
 export class DotMatrices {
-  run<A extends Format>(job: Walk, tile: u32, scratch: usize): void {
-    dispatch<Walker<DotWithMatrix<A>>, Walk>(job.otherMatrix.decoder, job, tile, scratch);
+  visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
+    const end = (first + count + PANEL - 1) / PANEL;
+    let sum: f32 = 0;
+    for (let tile = first / PANEL; tile < end; tile += TILES) {
+      sum += dotTiles(job.matrix, job.otherMatrix, tile, min(TILES, end - tile), <Care>job.argument, chunk);
+    }
+    // The product of two scales can overflow or underflow where that of the values does not.
+    if (!isFinite(sum) || abs(sum) < 1e-30) sum = dotValues(job, first, count, chunk);
+    store<f64>(result, load<f64>(result) + sum);
   }
 }

@@ -1,21 +1,29 @@
 // The kernels. Each does one tile of a job, on any thread and in any order, with `scratch` as its working memory.
 // They neither allocate nor validate.
 
-import { Product, Walk } from "./abi";
-import { CopyBlocks, Dequantize, ExportParts, ImportParts, Quantize, Survey } from "./convert";
+import { Walk } from "./abi";
+import { CopyBlocks, Decode, Dequantize, Encode, ExportParts, ImportParts, Quantize, Survey, Weigh } from "./convert";
 import { DotMatrices, DotWithValues } from "./dot";
-import { dispatch } from "./formats/dispatch";
-import { Multiply } from "./matmul/multiply";
-import { MeasureColumns } from "./matmul/outliers";
-import { Prepare } from "./matmul/prepare";
-import { Walker } from "./walk";
+import { walk } from "./walk";
 
-function walk<V>(job: Walk, tile: u32, scratch: usize): void {
-  dispatch<Walker<V>, Walk>(job.matrix.decoder, job, tile, scratch);
+export { multiply } from "./matmul/multiply";
+export { measureColumns } from "./matmul/outliers";
+export { prepare } from "./matmul/prepare";
+
+export function encode(job: Walk, tile: u32, scratch: usize): void {
+  walk<Encode>(job, tile, scratch);
+}
+
+export function decode(job: Walk, tile: u32, scratch: usize): void {
+  walk<Decode>(job, tile, scratch);
 }
 
 export function survey(job: Walk, tile: u32, scratch: usize): void {
   walk<Survey>(job, tile, scratch);
+}
+
+export function weigh(job: Walk, tile: u32, scratch: usize): void {
+  walk<Weigh>(job, tile, scratch);
 }
 
 export function quantize(job: Walk, tile: u32, scratch: usize): void {
@@ -43,20 +51,16 @@ export function dotWithValues(job: Walk, tile: u32, scratch: usize): void {
 }
 
 export function dotMatrices(job: Walk, tile: u32, scratch: usize): void {
-  dispatch<DotMatrices, Walk>(job.matrix.decoder, job, tile, scratch);
+  walk<DotMatrices>(job, tile, scratch);
 }
 
-export function measureColumns(job: Product, tile: u32, scratch: usize): void {
-  dispatch<MeasureColumns, Product>(job.weights.decoder, job, tile, scratch);
-}
-
-export function prepare(job: Product, tile: u32, scratch: usize): void {
-  const format = changetype<usize>(job.coded) !== 0 ? job.coded : job.weights;
-  dispatch<Prepare, Product>(format.decoder, job, tile, scratch);
-}
-
-export function multiply(job: Product, tile: u32, scratch: usize): void {
-  dispatch<Multiply, Product>(job.weights.decoder, job, tile, scratch);
+/** Multiplies `value` by a large number `times` times, for timing. See `multipliesSubnormalsQuickly`. */
+export function multiplyOften(value: f32, times: u32): f32 {
+  let sum = f32x4.splat(0);
+  for (let factor = f32x4.splat(1e30); times > 0; times--, factor = f32x4.neg(factor)) {
+    sum = f32x4.add(sum, f32x4.mul(f32x4.splat(value), factor));
+  }
+  return f32x4.extract_lane(sum, 0);
 }
 
 /** The four-way byte dot product of four -128s and four 0xFFs, which are out of its range. See `tuningFor`. */

@@ -1,85 +1,118 @@
 // Where a matrix's blocks lie.
 //
-// A tile holds eight blocks, one in each slot. Its elements are four words of eight columns; a word is two vectors, and
-// each 32-bit lane belongs to one slot. Its scale codes, in an array of their own, are eight bytes for each group.
+// A tile holds eight blocks, one in each slot. Its elements are four octets of eight columns. An octet is made of words
+// of two vectors, in which each 32-bit lane belongs to one slot: one word for 4-bit elements, two for 8-bit, and so on.
+// With 6 bits, one word is followed by two bytes for each slot. Scale codes are in an array of their own, eight for
+// each group of a tile.
 //
 // Every eight rows form a panel, whose tile j holds block j of each row: a kernel gets four outputs from a vector and
 // never sums across lanes. The blocks of any rows left over simply fill slots in order, so a vector wastes no space.
 
-import { BLOCK, Matrix, PANEL } from "./abi";
-import { Format } from "./formats/format";
+import { BLOCK, Matrix, PANEL, Scaling } from "./abi";
 
-/** One block's element codes. */
-export const BLOCK_BYTES = 16;
 export const WORD_BYTES = 32;
-export const TILE_BYTES = 128;
 
 export class Layout {
-  /** Scale codes in a block. */
-  @inline static groups<F extends Format>(): u32 {
-    return BLOCK / changetype<F>(0).group();
+  @inline static blockBytes(bits: u32): u32 {
+    return (bits * BLOCK) / 8;
+  }
+
+  @inline static octetBytes(bits: u32): u32 {
+    return bits * PANEL;
+  }
+
+  @inline static tileBytes(bits: u32): u32 {
+    return Layout.blockBytes(bits) * PANEL;
+  }
+
+  /** Bytes of scale codes in a block. Grids have none. */
+  @inline static scaleBytes(scaling: Scaling): u32 {
+    if (scaling === Scaling.e8m0) return 1;
+    return scaling === Scaling.e4m3 || scaling === Scaling.f16 ? 2 : 0;
   }
 
   @inline static elements(matrix: Matrix, tile: u32): usize {
-    return matrix.elements + tile * TILE_BYTES;
+    return matrix.elements + tile * Layout.tileBytes(matrix.codec.bits);
   }
 
-  @inline static scales<F extends Format>(matrix: Matrix, tile: u32): usize {
-    return matrix.scales + tile * PANEL * Layout.groups<F>();
+  @inline static scales(matrix: Matrix, tile: u32): usize {
+    return matrix.scales + tile * PANEL * Layout.scaleBytes(matrix.scaling);
+  }
+}
+
+class Move {
+  @inline static one<T>(intoMatrix: bool, inMatrix: usize, inOrder: usize): void {
+    if (intoMatrix) store<T>(inMatrix, load<T>(inOrder));
+    else store<T>(inOrder, load<T>(inMatrix));
+  }
+
+  @inline static four<T>(intoMatrix: bool, inMatrix: usize, stride: u32, inOrder: usize): void {
+    Move.one<T>(intoMatrix, inMatrix, inOrder);
+    Move.one<T>(intoMatrix, inMatrix + stride, inOrder + sizeof<T>());
+    Move.one<T>(intoMatrix, inMatrix + 2 * stride, inOrder + 2 * sizeof<T>());
+    Move.one<T>(intoMatrix, inMatrix + 3 * stride, inOrder + 3 * sizeof<T>());
+  }
+
+  /** `count` blocks, `step` slots apart. */
+  @inline static elements(intoMatrix: bool, matrix: Matrix, slot: u32, step: u32, count: u32, packed: usize): void {
+    const bits = matrix.codec.bits;
+    const tiles = matrix.elements;
+    for (; count > 0; count--, slot += step) {
+      const tile = tiles + (slot / PANEL) * Layout.tileBytes(bits);
+      let lane = tile + (slot % PANEL) * 4;
+      if (bits === 6) {
+        Move.four<u32>(intoMatrix, lane, Layout.octetBytes(6), packed);
+        Move.four<u16>(intoMatrix, tile + WORD_BYTES + (slot % PANEL) * 2, Layout.octetBytes(6), packed + 16);
+        packed += Layout.blockBytes(6);
+        continue;
+      }
+      const end = packed + Layout.blockBytes(bits);
+      do {
+        Move.four<u32>(intoMatrix, lane, WORD_BYTES, packed);
+        lane += 4 * WORD_BYTES;
+        packed += 16;
+      } while (packed !== end);
+    }
+  }
+
+  @inline static scales(intoMatrix: bool, matrix: Matrix, slot: u32, step: u32, count: u32, codes: usize): void {
+    const scaling = matrix.scaling;
+    const scales = matrix.scales;
+    if (scaling === Scaling.e8m0) {
+      for (; count > 0; count--, slot += step, codes++) Move.one<u8>(intoMatrix, scales + slot, codes);
+    } else if (scaling === Scaling.f16) {
+      for (; count > 0; count--, slot += step, codes += 2) Move.one<u16>(intoMatrix, scales + 2 * slot, codes);
+    } else if (scaling === Scaling.e4m3) {
+      for (; count > 0; count--, slot += step, codes += 2) {
+        const first = scales + 2 * slot - (slot % PANEL);
+        Move.one<u8>(intoMatrix, first, codes);
+        Move.one<u8>(intoMatrix, first + PANEL, codes + 1);
+      }
+    }
   }
 
   /** Moves `count` blocks, numbered row by row from `first`, between a matrix and arrays that hold them in order. */
-  @inline static move<F extends Format>(
-    intoMatrix: bool,
-    matrix: Matrix,
-    first: u32,
-    count: u32,
-    elements: usize,
-    scales: usize,
-  ): void {
-    const groups = Layout.groups<F>();
+  @inline static blocks(intoMatrix: bool, matrix: Matrix, first: u32, count: u32, packed: usize, scales: usize): void {
     const blocks = matrix.blocks;
-    const matrixElements = matrix.elements;
-    const matrixScales = matrix.scales;
     for (const end = first + count; first < end; ) {
       const row = first / blocks;
       const inPanel = row < (matrix.rows & ~(PANEL - 1));
-      const runEnd = inPanel ? min(end, (row + 1) * blocks) : end;
+      const run = (inPanel ? min(end, (row + 1) * blocks) : end) - first;
       const step: u32 = inPanel ? PANEL : 1;
-      let slot = inPanel ? ((row / PANEL) * blocks + first - row * blocks) * PANEL + (row % PANEL) : first;
-      for (; first < runEnd; first++, slot += step, elements += BLOCK_BYTES, scales += groups) {
-        const lane = matrixElements + (slot / PANEL) * TILE_BYTES + (slot % PANEL) * 4;
-        const scale = matrixScales + (slot / PANEL) * PANEL * groups + (slot % PANEL);
-        if (intoMatrix) {
-          store<u32>(lane, load<u32>(elements));
-          store<u32>(lane, load<u32>(elements, 4), WORD_BYTES);
-          store<u32>(lane, load<u32>(elements, 8), 2 * WORD_BYTES);
-          store<u32>(lane, load<u32>(elements, 12), 3 * WORD_BYTES);
-          store<u8>(scale, load<u8>(scales));
-          if (groups > 1) store<u8>(scale, load<u8>(scales, 1), PANEL);
-        } else {
-          store<u32>(elements, load<u32>(lane));
-          store<u32>(elements, load<u32>(lane, WORD_BYTES), 4);
-          store<u32>(elements, load<u32>(lane, 2 * WORD_BYTES), 8);
-          store<u32>(elements, load<u32>(lane, 3 * WORD_BYTES), 12);
-          store<u8>(scales, load<u8>(scale));
-          if (groups > 1) store<u8>(scales, load<u8>(scale, PANEL), 1);
-        }
-      }
+      const slot = inPanel ? ((row / PANEL) * blocks + first - row * blocks) * PANEL + (row % PANEL) : first;
+      Move.elements(intoMatrix, matrix, slot, step, run, packed);
+      Move.scales(intoMatrix, matrix, slot, step, run, scales);
+      first += run;
+      packed += run * Layout.blockBytes(matrix.codec.bits);
+      scales += run * Layout.scaleBytes(matrix.scaling);
     }
   }
 }
 
-export function scatter<F extends Format>(
-  matrix: Matrix,
-  first: u32,
-  count: u32,
-  elements: usize,
-  scales: usize,
-): void {
-  Layout.move<F>(true, matrix, first, count, elements, scales);
+export function scatter(matrix: Matrix, first: u32, count: u32, packed: usize, scales: usize): void {
+  Move.blocks(true, matrix, first, count, packed, scales);
 }
 
-export function gather<F extends Format>(matrix: Matrix, first: u32, count: u32, elements: usize, scales: usize): void {
-  Layout.move<F>(false, matrix, first, count, elements, scales);
+export function gather(matrix: Matrix, first: u32, count: u32, packed: usize, scales: usize): void {
+  Move.blocks(false, matrix, first, count, packed, scales);
 }

@@ -58,10 +58,15 @@ export function readValues(rows: Rows, first: u32, count: u32, buffer: usize): u
   return buffer;
 }
 
-/** Where to put binary32 values for `writeValues`: their final place if possible, or else `buffer`. */
-export function placeForValues(rows: Rows, first: u32, buffer: usize): usize {
+/** Where to put blocks for `writeBlocks`: their final place if possible, or else `buffer`. */
+export function placeForBlocks(rows: Rows, first: u32, buffer: usize): usize {
   const at = inPlace(rows, first);
-  return at !== 0 && rows.blockBytes === F32_BLOCK_BYTES ? at : buffer;
+  return at !== 0 ? at : buffer;
+}
+
+/** The same for `writeValues`. */
+export function placeForValues(rows: Rows, first: u32, buffer: usize): usize {
+  return rows.blockBytes === F32_BLOCK_BYTES ? placeForBlocks(rows, first, buffer) : buffer;
 }
 
 /** `writeBlocks` for binary32 values, which it may overwrite. */

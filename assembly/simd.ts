@@ -1,4 +1,4 @@
-// Constants in hot loops are loaded from static data. Written as literals, V8 rebuilds them at every use.
+import { HIGH_HALF, MAGNITUDE, QUIET_NAN, UNDER_HALF } from "./constants";
 
 /** Small vector operations, and the places where the plain and relaxed builds differ. */
 export class Simd {
@@ -20,7 +20,7 @@ export class Simd {
   }
 
   @inline static magnitudeMask(): v128 {
-    return v128.load32_splat(memory.data<u32>([0x7fffffff]));
+    return v128.load32_splat(MAGNITUDE);
   }
 
   @inline static evenLanes(a: v128, b: v128): v128 {
@@ -29,6 +29,22 @@ export class Simd {
 
   @inline static oddLanes(a: v128, b: v128): v128 {
     return f32x4.shuffle(a, b, 1, 3, 5, 7);
+  }
+
+  /** Lane i is the sum of the lanes of the i-th argument. */
+  @inline static sumsOfFour(a: v128, b: v128, c: v128, d: v128): v128 {
+    const ab = f32x4.add(Simd.evenLanes(a, b), Simd.oddLanes(a, b));
+    const cd = f32x4.add(Simd.evenLanes(c, d), Simd.oddLanes(c, d));
+    return f32x4.add(Simd.evenLanes(ab, cd), Simd.oddLanes(ab, cd));
+  }
+
+  /** The whole number nearest to each magnitude, ties away from zero. Adding a full half would round twice. */
+  @inline static roundHalfUp(magnitudes: v128): v128 {
+    return f32x4.floor(f32x4.add(magnitudes, v128.load32_splat(memory.data<u32>([0x3effffff]))));
+  }
+
+  @inline static withSignOf(magnitudes: v128, v: v128): v128 {
+    return v128.or(magnitudes, v128.andnot(v, Simd.magnitudeMask()));
   }
 
   /** The largest i32 lane, in every lane. */
@@ -50,7 +66,7 @@ export class Simd {
 
   /** CPUs differ in the NaN that they produce. This gives them all the same one. */
   @inline static canonical(v: v128): v128 {
-    return v128.bitselect(v, v128.load32_splat(memory.data<u32>([0x7fc00000])), f32x4.eq(v, v));
+    return v128.bitselect(v, v128.load32_splat(QUIET_NAN), f32x4.eq(v, v));
   }
 }
 
@@ -65,8 +81,8 @@ export class Bf16 {
   /** The nearest BF16 value, ties to even, still as binary32. A NaN must have its low 16 bits clear. */
   @inline static round(v: v128): v128 {
     const odd = i32x4.shr_u(i32x4.shl(v, 15), 31);
-    const carried = i32x4.add(i32x4.add(v, v128.load32_splat(memory.data<u32>([0x7fff]))), odd);
-    return v128.and(carried, v128.load32_splat(memory.data<u32>([0xffff0000])));
+    const carried = i32x4.add(i32x4.add(v, v128.load32_splat(UNDER_HALF)), odd);
+    return v128.and(carried, v128.load32_splat(HIGH_HALF));
   }
 
   /** `round` for any value, NaN included, from one array to the same or another. */
@@ -124,7 +140,8 @@ export class Magnitudes {
     return Magnitudes.fold(ab, cd);
   }
 
-  @inline private static fold(a: v128, b: v128): v128 {
+  /** The larger of each pair of lanes, from `a` and then from `b`. */
+  @inline static fold(a: v128, b: v128): v128 {
     return i32x4.max_s(Simd.evenLanes(a, b), Simd.oddLanes(a, b));
   }
 }

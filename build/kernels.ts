@@ -4,20 +4,19 @@ import binaryen from "binaryen";
 
 export type Build = "plain" | "relaxed";
 
+const FOLD = ["dce", "remove-unused-names", "precompute-propagate", "optimize-instructions", "vacuum", "merge-blocks"];
+
 /**
  * Binaryen's usual pipeline folds a kernel's loads into one expression tree, after which engines spill registers and
  * run at half speed. These passes fold constants and drop dead code, but leave statements in their written order.
  */
 const PASSES = [
   "inlining",
-  "dce",
-  "remove-unused-names",
-  "precompute-propagate",
-  "optimize-instructions",
+  ...FOLD,
+  ...FOLD,
+  ...FOLD,
   "remove-unused-brs",
-  "precompute-propagate",
-  "dce",
-  "vacuum",
+  ...FOLD,
   "optimize-added-constants-propagate",
   "merge-blocks",
   "coalesce-locals",
@@ -49,6 +48,8 @@ function check(module: binaryen.Module): void {
   assert.deepEqual(text.match(/\(import "\w+" "\w+"/g), ['(import "env" "memory"'], "only the memory may be imported");
   assert(!text.includes("(start "), "there must be no start function");
   assert(!text.includes("global.set"), "kernels must not allocate or keep state");
+  const dataStarts = [...text.matchAll(/\(data \S+ \(i32.const (\d+)\)/g)].map((match) => Number(match[1]));
+  assert(Math.max(0, ...dataStarts) < 16384, "static data must stay well below the codecs, which begin at 32768");
   assert(!text.includes("call_indirect"), "decoders must be inlined");
 }
 
@@ -58,6 +59,8 @@ export async function buildKernels(entry: string, build: Build, keepNames = fals
   const { SIMD128, RelaxedSIMD, SignExt, NontrappingFPToInt } = binaryen.Features;
   module.setFeatures(SIMD128 | SignExt | NontrappingFPToInt | (build === "relaxed" ? RelaxedSIMD : 0));
   binaryen.setLowMemoryUnused(true);
+  // Lets loads whose results are unused go.
+  binaryen.setTrapsNeverHappen(true);
   // Only accessors are inlined. Engines optimize a function between its calls, so hot loops must stay in small ones.
   binaryen.setAlwaysInlineMaxSize(8);
   binaryen.setOneCallerInlineMaxSize(0);

@@ -7,8 +7,9 @@ import { afterAll, expect, test } from "vitest";
 import { openFile } from "../src/checkpoint/file.ts";
 import { listSafetensors } from "../src/checkpoint/safetensors.ts";
 import { RelativeError } from "../src/cli/statistics.ts";
+import { FORMAT_NAMES } from "../src/formats/formats.ts";
+import * as reference from "./reference/index.ts";
 import { fixturePath, readFixture } from "./support/fixtures.ts";
-import * as reference from "./support/reference.ts";
 
 const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const folder = mkdtempSync(join(tmpdir(), "narrowfloat-"));
@@ -50,7 +51,7 @@ test("a BF16 model has the weight error that the reference finds in its F32 twin
   );
   const result = compareJson(fixturePath("model-llama/model.safetensors"));
   expect(result.matrices).toBe(matrices.length);
-  expect(result.formats).toHaveLength(2);
+  expect(result.formats).toHaveLength(FORMAT_NAMES.length);
   for (const { format, weightError } of result.formats) {
     const error = new RelativeError();
     for (const { data, shape } of matrices)

@@ -1,38 +1,69 @@
+// The library and the reference, against vectors made by other implementations.
+
 import { describe, expect, test } from "vitest";
-import { BF16, E2M1, F16, valueTable } from "../src/formats/elements.ts";
+import { ELEMENT_NAMES, ELEMENTS, valueTable } from "../src/formats/elements.ts";
+import { FORMATS } from "../src/formats/formats.ts";
+import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";
 import { readFixture } from "./support/fixtures.ts";
-import * as reference from "./support/reference.ts";
 
-const vectors = {
-  mxfp4: await readFixture("conformance/mxfp4_e2m1.safetensors"),
-  nvfp4: await readFixture("conformance/nvfp4.safetensors"),
-};
-const products = await readFixture("conformance/matmul.safetensors");
-const elements = await readFixture("conformance/elements.safetensors");
+const read = (file) => readFixture(`conformance/${file}.safetensors`);
+const products = await read("matmul");
+const elements = await read("elements");
 
-const RULES = [
-  ...["floor", "rceil", "even", "ceil"].map((scale) => ({ format: "mxfp4", scale, variant: scale })),
-  { format: "nvfp4", scale: "absmax", variant: "modelopt" },
+const MX_FILES = Object.values(FORMATS)
+  .filter(({ scaling }) => scaling === "e8m0")
+  .map((format) => [format, format.name === "mxfp4" ? "mxfp4_e2m1" : format.name.replace("-", "_")]);
+
+/** The file and the variant that each set of options must match. */
+const VARIANTS = [
+  ...MX_FILES.flatMap(([{ name, scaleRules }, file]) =>
+    scaleRules.filter((scale) => scale !== "search").map((scale) => [file, scale, { format: name, scale }]),
+  ),
+  ["nvfp4", "modelopt", { format: "nvfp4" }],
+  ["hif4", "gcc", { format: "hif4" }],
+  ...[1, 128].flatMap((rows) => [
+    ["fp8_block", `${rows}x128_div`, { format: "fp8-e4m3", scale: "deepseek", block: [rows, 128] }],
+    ["fp8_block", `${rows}x128_ue8m0`, { format: "fp8-e4m3", scale: "ue8m0", block: [rows, 128] }],
+  ]),
+  ...["e4m3", "e5m2"].flatMap((type) =>
+    ["tensor", "row"].map((block) => ["fp8_scaled", `${type}_${block}`, { format: `fp8-${type}`, block }]),
+  ),
 ];
 
-function casesOf({ format, scale, variant }) {
-  const tensors = vectors[format];
+/** A unit's four bytes, from its scale code and a byte for each flag. */
+function hif4Scales(field) {
+  const byteOf = (flags, index) =>
+    flags.subarray(8 * index, 8 * index + 8).reduce((byte, flag, bit) => byte | (flag << bit), 0);
+  const [octets, quads] = [field("e1_8"), field("e1_16")];
+  return Uint8Array.from(
+    [...field("scales")].flatMap((code, unit) => [
+      code,
+      byteOf(octets, unit),
+      byteOf(quads, 2 * unit),
+      byteOf(quads, 2 * unit + 1),
+    ]),
+  );
+}
+
+async function casesOf([file, variant, options]) {
+  const tensors = await read(file);
   const names = Object.keys(tensors).filter((name) => name.endsWith(`.${variant}.codes`));
   return names.map((name) => {
     const field = (suffix) => tensors[name.replace(/codes$/, suffix)]?.data;
     const { data: x, shape } = tensors[`${name.split(".")[0]}.x`];
-    const [codes, scales, dequant, global] = ["codes", "scales", "dequant", "global"].map(field);
-    return { title: `${format} ${name}`, format, scale, x, shape, codes, scales, dequant, tensorScale: global?.[0] };
+    const [codes, dequant, global] = ["codes", "dequant", "global"].map(field);
+    const scales = file === "hif4" ? hif4Scales(field) : field("scales");
+    return { title: `${file} ${name}`, options, x, shape, codes, scales, dequant, tensorScale: global?.[0] };
   });
 }
 
-const CASES = RULES.flatMap(casesOf);
+const CASES = (await Promise.all(VARIANTS.map(casesOf))).flat();
 
 /** An NVFP4 zero may have either sign. */
-function expectValues(got, { format, dequant }) {
-  const normal = (values) => (format === "nvfp4" ? values.map((value) => value + 0) : values);
+function expectValues(got, { options, dequant }) {
+  const normal = (values) => (options.format === "nvfp4" ? values.map((value) => value + 0) : values);
   expectSame(normal(got), normal(dequant));
 }
 
@@ -43,49 +74,136 @@ function expectParts(parts, { codes, scales, dequant, tensorScale }) {
   expectSame(outsideNanBlocks(reference.unpackCodes(parts)), outsideNanBlocks(codes));
 }
 
-test("every case of every rule is found", () => {
-  expect(CASES).toHaveLength(4 * 12 + 13);
+/** The vectors' inputs and codes for each way of overflowing. */
+function encodings(name) {
+  const field = (suffix) => elements[`${name}.${suffix}`]?.data;
+  if (name !== "e8m0")
+    return { inputs: field("in"), saturate: field("code_sat"), special: field("code") ?? field("code_sat") };
+  const [inputs, special] = [field("in"), field("code_nearest")];
+  return { inputs, special, saturate: special.map((code, i) => (Number.isNaN(inputs[i]) ? 255 : Math.min(code, 254))) };
+}
+
+/** Any code that means NaN will do for another. */
+function expectCodes(name, got, want) {
+  const meaning = (code) => (Number.isNaN(elements[`${name}.decode`].data[code]) ? Number.NaN : code);
+  expectSame(Array.from(got, meaning), Array.from(want, meaning));
+}
+
+test("every case of every variant is found", () => {
+  const counts = { mx: 5 * 4 * 12, mxint8: 11, nvfp4: 13, hif4: 12, fp8Block: 2 * (11 + 7), fp8Scaled: 4 * 11 - 1 };
+  expect(CASES).toHaveLength(Object.values(counts).reduce((a, b) => a + b));
 });
 
-test.each(Object.entries({ e2m1: E2M1, f16: F16, bf16: BF16 }))("the value table of %s", (name, element) => {
-  expectSame(valueTable(element), elements[`${name}.decode`].data);
+test.each(ELEMENT_NAMES)("the record of %s", (name) => {
+  const values = elements[`${name}.decode`].data;
+  const element = ELEMENTS[name];
+  expectSame(valueTable(element), values);
+  const positive = values.filter((value) => value > 0 && value < Infinity).sort();
+  expect([element.minPositive, element.max]).toEqual([positive[0], positive.at(-1)]);
+  expect(element.nanCode !== undefined && Number.isNaN(values[element.nanCode])).toBe(values.includes(Number.NaN));
+  expect(element.infinityCode ?? -1).toBe(values.indexOf(Infinity));
+});
+
+test.each(ELEMENT_NAMES.filter((name) => name in reference.TYPES))("the reference: %s", (name) => {
+  const type = reference.TYPES[name];
+  const { inputs, saturate, special } = encodings(name);
+  expectSame(type.values, elements[`${name}.decode`].data);
+  expectCodes(
+    name,
+    Array.from(inputs, (value) => reference.encode(value, type)),
+    saturate,
+  );
+  expectCodes(
+    name,
+    Array.from(inputs, (value) => reference.encode(value, type, false)),
+    special,
+  );
 });
 
 test.each(CASES)("the reference: $title", (vector) => {
-  const parts = reference.quantize(vector.x, vector.shape[1], vector.format, vector.scale);
+  const parts = reference.quantize(vector.x, vector.shape[1], vector.options.format, vector.options);
   expectParts(parts, vector);
   expectValues(reference.dequantize(parts), vector);
 });
 
-test("the reference: BF16", () => {
-  const { "bf16.in": inputs, "bf16.code": codes } = elements;
-  expectSame(inputs.data.map(reference.roundToBf16), Float32Array.from(codes.data, reference.fromBf16));
+/** The prefix of the expected products, and the options for `a` and `b`. */
+const PRODUCTS = [
+  ...MX_FILES.map(([{ name }, file]) => [`${file}.floor`, { format: name }]),
+  ["mxfp8_e4m3.rceil", { format: "mxfp8-e4m3", scale: "rceil" }],
+  ["nvfp4.modelopt", { format: "nvfp4" }],
+  ["hif4.gcc", { format: "hif4" }],
+  ["hif8.cast", { format: "hif8", scale: "none" }],
+  ["fp8_scaled.e4m3_row", { format: "fp8-e4m3" }],
+  ["fp8_block.div", { format: "fp8-e4m3", scale: "deepseek", block: [128, 128] }],
+  ["fp8_block.ue8m0", { format: "fp8-e4m3", scale: "ue8m0", block: [128, 128] }],
+];
+
+test("every product is found", () => {
+  const prefixes = Object.keys(products).filter((name) => name.endsWith(".y"));
+  expect(PRODUCTS.map(([prefix]) => `${prefix}.y`).sort()).toEqual(prefixes.sort());
 });
 
 describe.each(await startEngines(1))("$name", ({ engine }) => {
-  test.each(CASES)("$title", (vector) => {
-    const { format, scale, shape, x, codes, scales, tensorScale } = vector;
-    const tensor = engine.quantize(x, { shape, format, scale });
-    expectParts(tensor.toParts(), vector);
-    expectValues(tensor.dequantize(), vector);
-    const imported = engine.fromParts({
-      format,
-      shape,
-      elements: reference.packCodes(codes, shape[1]),
-      scales,
-      tensorScale,
-    });
-    expectValues(imported.dequantize(), vector);
+  test.each(ELEMENT_NAMES)("encode and decode %s", (name) => {
+    const { inputs, saturate, special } = encodings(name);
+    expectCodes(name, engine.encode(inputs, name), saturate);
+    expectCodes(name, engine.encode(inputs, name, { overflow: "special" }), special);
+
+    const values = elements[`${name}.decode`].data;
+    const codes = saturate.constructor.from(values.keys());
+    expectSame(engine.decode(codes, name), values);
+    expectCodes(name, engine.encode(values, name, { overflow: "special" }), codes);
   });
 
-  test.each([
-    ["mxfp4", "mxfp4_e2m1.floor"],
-    ["nvfp4", "nvfp4.modelopt"],
-  ])("%s products", (format, prefix) => {
+  test.each(["bf16", "f16"])("%s as a format", (format) => {
+    const { inputs, special } = encodings(format);
+    expectCodes(format, engine.quantize(inputs, { shape: [inputs.length], format }).toParts().elements, special);
+  });
+
+  test("hif8 as a format, with no scale", () => {
+    const { inputs, saturate } = encodings("hif8");
+    const isFinite = (_, i) => Number.isFinite(inputs[i]);
+    const values = inputs.filter(isFinite);
+    const tensor = engine.quantize(values, { shape: [values.length], format: "hif8", scale: "none" });
+    expectSame(tensor.toParts().elements, saturate.filter(isFinite));
+  });
+
+  test.each(CASES)("$title", (vector) => {
+    const { options, shape, x, codes, scales, tensorScale } = vector;
+    const tensor = engine.quantize(x, { shape, ...options });
+    expectParts(tensor.toParts(), vector);
+    expectValues(tensor.dequantize(), vector);
+    const { format, block } = options;
+    const elements = reference.packCodes(format, codes, shape[1]);
+    expectValues(engine.fromParts({ format, shape, block, elements, scales, tensorScale }).dequantize(), vector);
+  });
+
+  test("HiF4's metadata is in CANN's order", async () => {
+    const vectors = await read("hif4");
+    const { data, shape } = vectors["gauss.cann.x"];
+    const values = data instanceof Uint16Array ? Float32Array.from(data, reference.fromBf16) : data;
+    expectSame(engine.quantize(values, { shape, format: "hif4" }).toParts().scales, vectors["gauss.cann.meta"].data);
+  });
+
+  test("NVFP4's search is no worse than the sweep in any block", async () => {
+    const sweeps = await casesOf(["nvfp4", "sweep", { format: "nvfp4" }]);
+    expect(sweeps).toHaveLength(11);
+    for (const { x, shape, dequant, tensorScale } of sweeps) {
+      const tensor = engine.quantize(x, { shape, format: "nvfp4", scale: "search" });
+      expect(tensor.toParts().tensorScale).toBe(tensorScale);
+      const ours = tensor.dequantize();
+      for (const places of reference.blocksOf("nvfp4", undefined, ...shape)) {
+        const error = (values) => places.reduce((sum, place) => sum + (values[place] - x[place]) ** 2, 0);
+        expect(error(ours)).toBeLessThanOrEqual(1.00001 * error(dequant));
+      }
+    }
+  });
+
+  test.each(PRODUCTS)("%s products", (prefix, options) => {
     const { a, b } = products;
-    const w = engine.quantize(b.data, { shape: b.shape, format });
+    const w = engine.quantize(b.data, { shape: b.shape, ...options });
     const results = {
-      y: engine.matmul(engine.quantize(a.data, { shape: a.shape, format }), w),
+      y: engine.matmul(engine.quantize(a.data, { shape: a.shape, ...options, block: options.block && [1, 128] }), w),
       y_weight_only: engine.matmul(a.data, w, { activations: "f32" }),
     };
     for (const [name, got] of Object.entries(results)) {

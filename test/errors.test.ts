@@ -22,7 +22,67 @@ const CASES = [
   [() => quantize(ones(6), { shape: [1, 1, 2, 3] }), RangeError, "got [1, 1, 2, 3]"],
   [() => quantize(ones(6), { shape: [4, 1.5] }), RangeError, "shape[1] must be an integer from 1 to 16777216, got 1.5"],
   [() => quantize(ones(6), { shape: [2 ** 24, 2 ** 24] }), RangeError, "shape must be at most 4294967296 values"],
-  [() => quantize(ones(6), { format: "fp4" }), RangeError, 'format must be one of "mxfp4", "nvfp4", got "fp4"'],
+  [() => quantize(ones(6), { format: "fp4" }), RangeError, 'format must be one of "mxfp4", "nvfp4", "hif4"'],
+  [
+    () => quantize(ones(6), { format: "bf16", scale: "floor" }),
+    RangeError,
+    'scale must be left out for bf16, got "floor"',
+  ],
+  [() => quantize(ones(6), { format: "f16", block: 32 }), RangeError, "block must be left out for f16, got 32"],
+  [
+    () => quantize(ones(6), { format: "hif8", block: 128 }),
+    TypeError,
+    '"row", "tensor" or [rows, columns] for hif8, got 128',
+  ],
+  [() => quantize(ones(6), { format: "hif8", block: "column" }), RangeError, 'got "column"'],
+  [() => quantize(ones(6), { format: "hif8", block: [1, 0] }), RangeError, "block[1] must be an integer from 1"],
+  ...["q8_0", "fp8-e4m3", "fp8-e5m2", "hif8"].map((format) => [
+    () => quantize(ones(6).fill(Infinity, 5), { format }),
+    RangeError,
+    `values[5] (row 1, column 2) must be finite for ${format}, got Infinity`,
+  ]),
+  [() => engine.encode([1], "e4m3"), TypeError, "values must be a Float32Array, got [1]"],
+  [() => engine.encode(ones(1), "fp8"), RangeError, 'element must be one of "f16"'],
+  [
+    () => engine.encode(ones(1), "e4m3", { overflow: "clamp" }),
+    RangeError,
+    'overflow must be one of "saturate", "special"',
+  ],
+  [
+    () => engine.encode(ones(1), "f16", { out: new Uint8Array(1) }),
+    TypeError,
+    "out must be a Uint16Array for 1 values as f16",
+  ],
+  [
+    () => engine.encode(ones(99).fill(Number.NaN, 70), "e2m1"),
+    RangeError,
+    "values[70] must be a number for e2m1, which has no NaN",
+  ],
+  [() => engine.decode(new Uint8Array(2), "bf16"), TypeError, "codes for bf16 must be a Uint16Array, got a Uint8Array"],
+  [() => engine.decode(Uint8Array.of(63, 64), "e3m2"), RangeError, "codes[1] must be below 64 for e3m2, got 64"],
+  [() => engine.decode(Uint8Array.of(0x21), "e2m1"), RangeError, "codes[0] must be below 16 for e2m1, got 33"],
+  [
+    () => engine.fromParts({ ...parts, format: "mxfp6-e2m3", elements: new Uint8Array(6).fill(200, 4) }),
+    RangeError,
+    "parts.elements[4] must be below 64 for e2m3, got 200",
+  ],
+  [
+    () => engine.fromParts({ ...parts, format: "bf16", elements: new Uint16Array(6) }),
+    RangeError,
+    "parts.scales must be left out for bf16",
+  ],
+  [
+    () =>
+      engine.fromParts({
+        ...parts,
+        format: "fp8-e4m3",
+        block: [128, 128],
+        elements: new Uint8Array(6),
+        scales: ones(2),
+      }),
+    RangeError,
+    "parts.scales.length must be 1 for fp8-e4m3 of shape [2, 3] and block [128, 128], got 2",
+  ],
   [() => quantize(ones(6), { scale: "absmax" }), RangeError, 'scale for mxfp4 must be one of "floor"'],
   [() => quantize(ones(6), { block: 16 }), RangeError, "block must be 32 for mxfp4, got 16"],
   [
@@ -45,7 +105,7 @@ const CASES = [
   ],
   [() => engine.matmul(ones(3), stack), RangeError, "pass w.at(index)"],
   [() => engine.matmul(ones(3), w, { activation: "f32" }), TypeError, 'options has no "activation"'],
-  [() => engine.matmul(ones(3), w, { activations: "f16" }), RangeError, "activations must be one of"],
+  [() => engine.matmul(ones(3), w, { activations: "e4m3" }), RangeError, "activations must be one of"],
   [() => engine.matmul(ones(3), w, { bias: ones(3) }), RangeError, "bias.length must be 2"],
   [() => engine.matmul(ones(3), w, { out: ones(3) }), RangeError, "out.length must be 2"],
   [() => engine.matmul(ones(3), w, { out: new Int32Array(2) }), TypeError, "got an Int32Array"],
@@ -62,7 +122,7 @@ const CASES = [
   [
     () => engine.fromParts({ ...parts, scales: undefined }),
     TypeError,
-    "parts.scales must be a Uint8Array, got undefined",
+    "parts.scales must be a Uint8Array for mxfp4 of shape [2, 3], got undefined",
   ],
   [() => engine.fromParts({ ...parts, tensorScale: 2 }), RangeError, "parts.tensorScale must be left out for mxfp4"],
   [

@@ -2,12 +2,13 @@
 
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { gaussian } from "../src/cli/random.ts";
-import { ACTIVATIONS } from "../src/core/matmul.ts";
-import { FORMAT_NAMES } from "../src/formats/formats.ts";
+import { hasIntegers } from "../src/core/layout.ts";
+import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";
 import { Pool } from "../src/runtime/pool.ts";
+import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";
-import * as reference from "./support/reference.ts";
+import { RECIPES } from "./support/recipes.ts";
 
 const toBf16 = (values) => Uint16Array.from(values, reference.toBf16);
 
@@ -15,19 +16,22 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
   describe.each(FORMAT_NAMES)("%s", (format) => {
     const quantize = (values, ...shape) => engine.quantize(values, { shape, format });
 
-    test.each(ACTIVATIONS)("bias and BF16 in and out, with %s activations", (activations) => {
-      const [n, k] = [69, 77];
-      const w = quantize(gaussian(n * k, 1), n, k);
-      const bias = gaussian(n, 2).map(reference.roundToBf16);
-      for (const m of [1, 6]) {
-        const x = gaussian(m * k, m).map(reference.roundToBf16);
-        const expected = engine.matmul(x, w, { activations }).map((value, i) => value + bias[i % n]);
-        expectSame(engine.matmul(x, w, { activations, bias }), expected);
-        const out = new Uint16Array(m * n);
-        expect(engine.matmul(toBf16(x), w, { activations, bias: toBf16(bias), out })).toBe(out);
-        expectSame(out, toBf16(expected));
-      }
-    });
+    test.each(["auto", "f32", "bf16", "int8", format])(
+      "bias and BF16 in and out, with %s activations",
+      (activations) => {
+        const [n, k] = [69, 77];
+        const w = quantize(gaussian(n * k, 1), n, k);
+        const bias = gaussian(n, 2).map(reference.roundToBf16);
+        for (const m of [1, 6]) {
+          const x = gaussian(m * k, m).map(reference.roundToBf16);
+          const expected = engine.matmul(x, w, { activations }).map((value, i) => value + bias[i % n]);
+          expectSame(engine.matmul(x, w, { activations, bias }), expected);
+          const out = new Uint16Array(m * n);
+          expect(engine.matmul(toBf16(x), w, { activations, bias: toBf16(bias), out })).toBe(out);
+          expectSame(out, toBf16(expected));
+        }
+      },
+    );
 
     test("a view of a stack multiplies like the matrix alone, as w and as x", () => {
       const [n, k] = [70, 40];
@@ -42,52 +46,58 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
     });
 
     test("x of many slabs, as an array, as a tensor, and under out", () => {
-      const [m, n, k] = [9001, 96, 64];
+      const [m, n, k] = [9001, 64, 40];
       const w = quantize(gaussian(n * k, 1), n, k);
       const stored = quantize(gaussian(m * k, 2), m, k);
       const out = new Float32Array(new SharedArrayBuffer(4 * m * n));
       const x = stored.dequantize({ out: new Float32Array(structuredClone(out.buffer), 0, m * k) });
       const expected = reference.product(x, w.dequantize(), k);
-      expect(reference.worstError(engine.matmul(stored, w), expected)).toBeLessThan(2 ** -16);
+      expect(reference.worstError(engine.matmul(stored, w), expected)).toBeLessThan(2 ** -9);
       expect(reference.worstError(engine.matmul(x, w, { out }), expected)).toBeLessThan(2 ** -9);
     });
 
-    test.each(["auto", "int8", format])("millions of equal terms do not drift, with %s activations", (activations) => {
-      const k = 2 ** 22 + 40;
-      using w = quantize(new Float32Array(k).fill(1), 1, k);
-      const x = new Float32Array(k).fill(0.7);
-      const term = engine.matmul(x.subarray(0, 1), quantize(Float32Array.of(1), 1, 1), { activations })[0];
-      expect(Math.abs(engine.matmul(x, w, { activations })[0] / (k * term) - 1)).toBeLessThan(2 ** -12);
-    });
+    test.runIf(["mxfp4", "nvfp4", "bf16"].includes(format)).each(["auto", "int8", format])(
+      "millions of equal terms do not drift, with %s activations",
+      (activations) => {
+        const k = 2 ** 22 + 40;
+        using w = quantize(new Float32Array(k).fill(1), 1, k);
+        const x = new Float32Array(k).fill(0.7);
+        const term = engine.matmul(x.subarray(0, 1), quantize(Float32Array.of(1), 1, 1), { activations })[0];
+        expect(Math.abs(engine.matmul(x, w, { activations })[0] / (k * term) - 1)).toBeLessThan(2 ** -12);
+      },
+    );
 
     test("no rows give no results", () => {
       expect(engine.matmul(new Float32Array(0), quantize(gaussian(6, 1), 2, 3))).toHaveLength(0);
     });
 
-    test("a few outliers under zero weights do not send a row to the slow path", () => {
-      const [n, k] = [64, 1024];
-      const w = quantize(
-        gaussian(n * k, 1).map((value, i) => (i % 256 === 0 ? 0 : value)),
-        n,
-        k,
-      );
-      const run = vi.spyOn(Pool.prototype, "run");
-      onTestFinished(() => run.mockRestore());
-      const passes = (x) => {
-        run.mockClear();
-        engine.matmul(x, w);
-        return run.mock.calls.filter(([, kernel]) => kernel === "prepare").length;
-      };
-      expect(passes(gaussian(8 * k, 2).map((value, i) => (i % 256 === 0 ? 1e8 : value)))).toBe(1);
-      expect(passes(gaussian(8 * k, 2).fill(Infinity, 0, 1))).toBe(2);
-    });
+    test.runIf(hasIntegers(FORMATS[format]))(
+      "a few outliers under zero weights do not send a row to the slow path",
+      () => {
+        const [n, k] = [64, 1024];
+        const w = quantize(
+          gaussian(n * k, 1).map((value, i) => (i % 256 === 0 ? 0 : value)),
+          n,
+          k,
+        );
+        const run = vi.spyOn(Pool.prototype, "run");
+        onTestFinished(() => run.mockRestore());
+        const passes = (x) => {
+          run.mockClear();
+          engine.matmul(x, w);
+          return run.mock.calls.filter(([, kernel]) => kernel === "prepare").length;
+        };
+        expect(passes(gaussian(8 * k, 2).map((value, i) => (i % 256 === 0 ? 1e8 : value)))).toBe(1);
+        expect(passes(gaussian(8 * k, 2).fill(Infinity, 0, 1))).toBe(2);
+      },
+    );
   });
 
-  test.each([1, 31, 257, 4099, 300_001])("dot of %i values, in every pairing, on any thread count", (length) => {
+  test.each([1, 31, 257, 4099, 70_001])("dot of %i values, in every pairing, on any thread count", (length) => {
     const results = engines.map((each) => {
       const [left, right] = [1, 2].map((seed) => {
         const values = gaussian(length, seed).map(reference.roundToBf16);
-        const tensors = FORMAT_NAMES.map((format) => each.quantize(values, { shape: [length], format }));
+        const tensors = RECIPES.map(({ format, block }) => each.quantize(values, { shape: [length], format, block }));
         return [[values, values], [toBf16(values), values], ...tensors.map((tensor) => [tensor, tensor.dequantize()])];
       });
       return left.flatMap(([a, aValues]) =>

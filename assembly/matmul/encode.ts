@@ -1,9 +1,11 @@
 // Turning runs of binary32 activations into operands (see operands.ts).
 
 import { Arithmetic, BLOCK, Encoding, Product } from "../abi";
-import { Tables } from "../formats/format";
 import { Magnitudes, Simd } from "../simd";
 import { Operands } from "./operands";
+
+/** The bits of 2^-111, so that a step has a reciprocal. */
+const SMALLEST_INT8_RANGE = 16 << 23;
 
 /** Odd random numbers, one for each column of a block. */
 const DITHER_KEYS = memory.data<u32>(
@@ -16,7 +18,7 @@ const DITHER_KEYS = memory.data<u32>(
   16,
 );
 
-class Integers {
+class Steps {
   /** A number in (-0.5, 0.5) for each of four columns, unrelated to that of any other column. */
   @inline static dither(column: u32, blockKey: v128): v128 {
     const random = i32x4.mul(v128.load(DITHER_KEYS + column * 4), blockKey);
@@ -36,34 +38,28 @@ class Integers {
     let a = f32x4.mul(v128.load(values + column * 4), factor);
     let b = f32x4.mul(v128.load(values + column * 4, 16), factor);
     if (dithered) {
-      a = f32x4.add(a, Integers.dither(column, blockKey));
-      b = f32x4.add(b, Integers.dither(column + 4, blockKey));
+      a = f32x4.add(a, Steps.dither(column, blockKey));
+      b = f32x4.add(b, Steps.dither(column + 4, blockKey));
     }
     return i16x8.narrow_i32x4_s(i32x4.sub(f32x4.add(a, pusher), pusher), i32x4.sub(f32x4.add(b, pusher), pusher));
   }
 
-  /** Sixteen i16 values, each within a byte, as four steps of bytes. */
-  @inline static byteSteps(a: v128, b: v128): v128 {
-    const order = v128.load(memory.data<u8>([0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15], 16));
-    return Simd.lookUp(i8x16.narrow_i16x8_s(a, b), order);
-  }
-
-  /** Eight i16 values as four steps of shorts: the order in which `Shorts.widen` leaves a word. */
+  /** Eight i16 values as four steps of shorts: the order in which `Shorts.widen` leaves an octet. */
   @inline static shortSteps(v: v128): v128 {
-    return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 8, 9, 4, 5, 12, 13, 2, 3, 10, 11, 6, 7, 14, 15], 16)));
+    return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15], 16)));
   }
 
   /** Stores the steps of 16 columns, and returns their sums as `writeEnds` takes them. */
   @inline static writeSteps(isShorts: bool, at: usize, stride: u32, a: v128, b: v128): v128 {
     if (isShorts) {
-      Operands.put(Operands.put(at, stride, Integers.shortSteps(a)), stride, Integers.shortSteps(b));
+      Operands.put(Operands.put(at, stride, Steps.shortSteps(a)), stride, Steps.shortSteps(b));
       return i32x4.add(i32x4.extadd_pairwise_i16x8_s(a), i32x4.extadd_pairwise_i16x8_s(b));
     }
-    Operands.put(at, stride, Integers.byteSteps(a, b));
+    Operands.put(at, stride, i8x16.narrow_i16x8_s(a, b));
     return i32x4.extadd_pairwise_i16x8_s(i16x8.add(a, b));
   }
 
-  /** Lanes 0 and 1 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
+  /** Lanes 0 and 2 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
   @inline static writeEnds(
     arithmetic: Arithmetic,
     start: usize,
@@ -72,8 +68,8 @@ class Integers {
     offset: i32,
     scale: f32,
   ): void {
-    const low = -offset * (i32x4.extract_lane(sums, 0) + i32x4.extract_lane(sums, 1));
-    const high = -offset * (i32x4.extract_lane(sums, 2) + i32x4.extract_lane(sums, 3));
+    const low = -offset * (i32x4.extract_lane(sums, 0) + i32x4.extract_lane(sums, 2));
+    const high = -offset * (i32x4.extract_lane(sums, 1) + i32x4.extract_lane(sums, 3));
     store<i32>(start, arithmetic === Arithmetic.BytePairs ? (high << 16) | (low & 0xffff) : low + high);
     store<f32>(end, scale);
   }
@@ -91,7 +87,8 @@ export function chooseSteps(encoding: Encoding, values: usize, count: u32, steps
   let largestOfAll = 0;
   for (let block: u32 = 0; block < count; block++) {
     const largest = i32x4.extract_lane(Simd.maxOfLanes(Magnitudes.of(values + block * BLOCK * 4, BLOCK)), 0);
-    const step = encoding === Encoding.Int16 ? int16Step(largest) : reinterpret<f32>(max(largest, 1 << 27)) / 127;
+    const step =
+      encoding === Encoding.Int16 ? int16Step(largest) : reinterpret<f32>(max(largest, SMALLEST_INT8_RANGE)) / 127;
     store<f32>(steps + block * 4, step);
     largestOfAll = max(largestOfAll, largest);
   }
@@ -100,7 +97,7 @@ export function chooseSteps(encoding: Encoding, values: usize, count: u32, steps
 
 /**
  * Writes `count` blocks of listed row `index` as integers. `steps` has a binary32 for every `stepColumns` values. With
- * `Encoding.Codes` the values are whole numbers already, each worth `xUnit` of a step.
+ * `Encoding.Codes` the values are elements, whole numbers of `xUnit`, and the steps are their scales.
  */
 export function encodeIntegers(
   job: Product,
@@ -112,12 +109,12 @@ export function encodeIntegers(
   stepColumns: u32,
   xUnit: f32,
 ): void {
-  const offset = Tables.offset(job.weights.tables);
-  const unit = Tables.unit(job.weights.tables) * xUnit;
+  const offset = job.weights.codec.offset;
+  const unit = job.weights.codec.unit * xUnit;
   const arithmetic = job.arithmetic;
   const isShorts = arithmetic === Arithmetic.Shorts;
   const dithered = job.encoding === Encoding.Int16;
-  const divided = job.encoding !== Encoding.Codes;
+  const isCoded = job.encoding === Encoding.Codes;
   const split = job.planes > 1;
   const group = job.group;
   const stride = Operands.stride(job);
@@ -125,40 +122,51 @@ export function encodeIntegers(
   let at = Operands.address(job, index * job.planes, firstBlock);
   const toHighPlane = split ? Operands.address(job, index * 2 + 1, firstBlock) - at : 0;
   for (let block: u32 = 0; block < count; block++, values += BLOCK * 4) {
-    const blockKey = Integers.blockKey(firstBlock + block);
+    const blockKey = Steps.blockKey(firstBlock + block);
     for (let column: u32 = 0; column < <u32>BLOCK; at += stride) {
       const step = load<f32>(steps + ((block * BLOCK + column) >> stepShift) * 4);
-      const factor = f32x4.splat(divided ? <f32>1 / step : 1);
+      const factor = f32x4.splat(<f32>1 / (isCoded ? xUnit : step));
       const start = at;
       let sums = i32x4.splat(0);
       let highSums = sums;
       at += stride;
       for (const end = column + group; column < end; column += 16, at += (isShorts ? 8 : 4) * stride) {
-        let a = Integers.round(dithered, values, column, factor, blockKey);
-        let b = Integers.round(dithered, values, column + 8, factor, blockKey);
+        let a = Steps.round(dithered, values, column, factor, blockKey);
+        let b = Steps.round(dithered, values, column + 8, factor, blockKey);
         if (split) {
           const half = v128.load32_splat(memory.data<u32>([0x00800080]));
           const highA = i16x8.shr_s(i16x8.add(a, half), 8);
           const highB = i16x8.shr_s(i16x8.add(b, half), 8);
-          highSums = i32x4.add(highSums, Integers.writeSteps(false, at + toHighPlane, stride, highA, highB));
+          highSums = i32x4.add(highSums, Steps.writeSteps(false, at + toHighPlane, stride, highA, highB));
           a = i16x8.sub(a, i16x8.shl(highA, 8));
           b = i16x8.sub(b, i16x8.shl(highB, 8));
         }
-        sums = i32x4.add(sums, Integers.writeSteps(isShorts, at, stride, a, b));
+        sums = i32x4.add(sums, Steps.writeSteps(isShorts, at, stride, a, b));
       }
-      Integers.writeEnds(arithmetic, start, at, sums, offset, step * unit);
+      Steps.writeEnds(arithmetic, start, at, sums, offset, step * unit);
       if (split)
-        Integers.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
+        Steps.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
     }
   }
 }
 
-/** Writes `count` blocks in kernel order, with `stride` bytes from one value to the next. */
+/** Writes `count` blocks with `stride` bytes from one value to the next. */
 export function encodeFloats(at: usize, stride: u32, values: usize, count: u32): void {
-  for (const end = values + count * BLOCK * 4; values !== end; values += 32) {
-    const a = v128.load(values);
-    const b = v128.load(values, 16);
-    at = Operands.put(at, stride, f32x4.shuffle(a, b, 0, 4, 2, 6));
-    at = Operands.put(at, stride, f32x4.shuffle(a, b, 1, 5, 3, 7));
+  for (const end = values + count * BLOCK * 4; values !== end; values += 16)
+    at = Operands.put(at, stride, v128.load(values));
+}
+
+/** Rounds `count` blocks as `Encoding.Int8` would, but to binary32. Those that it cannot hold stay as they are. */
+export function roundToInt8(to: usize, values: usize, count: u32, steps: usize): void {
+  chooseSteps(Encoding.Int8, values, count, steps);
+  for (; count > 0; count--, steps += 4) {
+    const step = v128.load32_splat(steps);
+    const factor = f32x4.div(f32x4.splat(1), step);
+    const isAboveFloor = f32x4.gt(step, f32x4.splat(reinterpret<f32>(SMALLEST_INT8_RANGE) / 127));
+    const isHeld = v128.and(isAboveFloor, f32x4.lt(step, f32x4.splat(f32.POSITIVE_INFINITY)));
+    for (const end = values + BLOCK * 4; values !== end; values += 16, to += 16) {
+      const x = v128.load(values);
+      v128.store(to, v128.bitselect(f32x4.mul(f32x4.nearest(f32x4.mul(x, factor)), step), x, isHeld));
+    }
   }
 }

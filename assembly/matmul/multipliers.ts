@@ -1,6 +1,7 @@
 // The ways to multiply, one for each `Arithmetic`. A step takes four bytes of one activation row, the same in every
 // lane, and a vector of weights with a row in each lane.
 
+import { LOW_BYTES, SHORT_ONES } from "../constants";
 import { Simd } from "../simd";
 
 export interface Multiplier {
@@ -14,7 +15,7 @@ export interface Multiplier {
 export class Ones {
   /** Read from memory, so that engines keep it in a register and do not rebuild it. */
   @inline static load(): v128 {
-    return v128.load32_splat(memory.data<u32>([0x00010001]));
+    return v128.load32_splat(SHORT_ONES);
   }
 }
 
@@ -41,7 +42,7 @@ export class Shorts {
   }
 
   @inline static lowBytes(): v128 {
-    return v128.load32_splat(memory.data<u32>([0x00ff00ff]));
+    return v128.load32_splat(LOW_BYTES);
   }
 
   @inline columns(): u32 {
@@ -75,7 +76,7 @@ export class Bytes {
 
 /**
  * For CPUs that have only the two-way one: sums stay in 16 bits until the group ends. They may wrap on the way, but
- * each half lane ends as the sum of 16 products of at most 128 · 12, which fits.
+ * each half lane ends as the sum of half the group's products, and the group is chosen so that this fits.
  */
 @final
 export class BytePairs {

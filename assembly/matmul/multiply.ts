@@ -1,17 +1,20 @@
 // One tile of a product: some rows of X times some panels of W.
 
-import { Arithmetic, BLOCK, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
-import { Format } from "../formats/format";
+import { Arithmetic, BLOCK, MAX_TILE_SUMS, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
 import { Bf16, clear, copy, Simd } from "../simd";
-import { expandFloats, expandIntegers } from "./expand";
+import { COLUMN_BYTES, expandFloats, needsRounding, sumFloats, sumRoundedFloats } from "./floats";
+import { expandIntegers } from "./integers";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
-import { oneRowFloats } from "./one-row-floats";
 import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { expandedRows, storedRows } from "./several-rows";
+import { openStrip, STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
-/** Scratch memory holds the expanded weights, then the sums as [panel][operand row][8], then those of past spans. */
-const EXPANDED_BYTES: u32 = 16384;
+/**
+ * Scratch memory holds two strips, or one and its expanded weights. Then come the sums as [panel][operand row][8], and
+ * those of past spans.
+ */
+const TO_SUMS: u32 = 2 * STRIP_BYTES;
 const SUM_BYTES: u32 = PANEL * 4;
 const TO_PAST_SUMS: u32 = MAX_TILE_SUMS * SUM_BYTES;
 /** Steps to expand at a time: about 8 KB, which leaves the first-level cache room for operands. */
@@ -24,51 +27,63 @@ export class Panels {
     return (job.weights.rows + PANEL - 1) / PANEL;
   }
 
-  @inline static matrix(job: Product, panel: u32): Matrix {
-    return panel < job.weights.rows / PANEL ? job.weights : job.lastPanel;
-  }
-
-  /** The panel's first tile in that matrix. */
-  @inline static tile(job: Product, panel: u32): u32 {
-    return panel < job.weights.rows / PANEL ? panel * job.weights.blocks : 0;
+  /** Sets a strip to `blocks` of a panel, from `block` on. */
+  static open(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32, group: u32): void {
+    const weights = job.weights;
+    strip.care = job.care;
+    if (panel < weights.rows / PANEL) openStrip(strip, weights, panel * weights.blocks + block, blocks, group);
+    else openStrip(strip, job.lastPanel, block, blocks, group);
   }
 }
 
-function sumDirectly<F extends Format, M extends Multiplier>(
+function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u32, panels: u32, strip: Strip): void {
+  const weights = job.weights;
+  for (let panel: u32 = 0; panel < panels; panel++) {
+    for (let block: u32 = 0; block < weights.blocks; block += STRIP_BLOCKS) {
+      Panels.open(strip, job, firstPanel + panel, block, min(STRIP_BLOCKS, weights.blocks - block), weights.group);
+      const rounds = job.rounding === Rounding.Bf16 && needsRounding(strip);
+      for (let row: u32 = 0; row < rows; row++) {
+        const x = Operands.address(job, firstRow + row, block);
+        const sums = changetype<usize>(strip) + TO_SUMS + (panel * rows + row) * SUM_BYTES;
+        strip.xScale = RowReport.of(job, firstRow + row).xScale;
+        if (rounds) sumRoundedFloats(strip, x, sums);
+        else sumFloats(strip, job.lifts !== 0 ? x + Operands.toLifted(job) : x, sums);
+      }
+    }
+  }
+}
+
+function sumIntegersDirectly<M extends Multiplier>(
   job: Product,
   firstRow: u32,
   rows: u32,
   firstPanel: u32,
   panels: u32,
-  sums: usize,
+  strip: Strip,
 ): void {
-  const columns = changetype<M>(0).columns();
-  const isPaired = columns > 1 && !Operands.isInterleaved(job);
+  const isPaired = !Operands.isInterleaved(job);
   const turns = isPaired ? (panels + 1) / 2 : panels;
   for (let turn: u32 = 0; turn < turns; turn++) {
-    const matrix = Panels.matrix(job, firstPanel + turn);
-    const tile = Panels.tile(job, firstPanel + turn);
-    for (let row: u32 = 0; row < rows; row += Operands.isInterleaved(job) ? INTERLEAVED : 1) {
-      const x = job.operands + (firstRow + row) * job.operandBytes;
-      const rowSums = sums + (turn * rows + row) * SUM_BYTES;
-      if (changetype<M>(0).columns() === 1) {
-        oneRowFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, matrix.blocks, x, rowSums);
-      } else if (changetype<M>(0).columns() === 4 && !isPaired) {
-        storedRows<F, M>(rows - row, job.group, matrix, tile, x, rowSums);
-      } else {
+    const sums = changetype<usize>(strip) + TO_SUMS + turn * rows * SUM_BYTES;
+    for (let block: u32 = 0; block < job.weights.blocks; block += STRIP_BLOCKS) {
+      const blocks = min(STRIP_BLOCKS, job.weights.blocks - block);
+      const x = Operands.address(job, firstRow, block);
+      Panels.open(strip, job, firstPanel + turn, block, blocks, job.group);
+      if (isPaired) {
         // Partners come from the two halves of the range. A panel without one is done twice, once into spare sums.
-        const other = firstPanel + (turn + turns < panels ? turn + turns : turn);
-        const otherSums = rowSums + turns * SUM_BYTES;
-        oneRowIntegers<F, M>(
+        Panels.open(
+          strip.partner,
+          job,
+          firstPanel + (turn + turns < panels ? turn + turns : turn),
+          block,
+          blocks,
           job.group,
-          matrix,
-          tile,
-          Panels.matrix(job, other),
-          Panels.tile(job, other),
-          x,
-          rowSums,
-          otherSums,
         );
+        oneRowIntegers<M>(strip, x, sums, sums + turns * SUM_BYTES);
+      } else if (changetype<M>(0).columns() === 4) {
+        for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+          storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
+        }
       }
     }
   }
@@ -83,15 +98,16 @@ function moveSums(to: usize, from: usize, bytes: u32): void {
 }
 
 /** `panels` take turns over each stretch of K, so that the operands for it are read from cache. */
-function sumExpanded<F extends Format, M extends Multiplier>(
+function sumExpanded<M extends Multiplier>(
   job: Product,
   firstRow: u32,
   rows: u32,
   firstPanel: u32,
   panels: u32,
   sums: usize,
-  expanded: usize,
+  strip: Strip,
 ): void {
+  const expanded = changetype<usize>(strip.partner);
   const columns = changetype<M>(0).columns();
   const stretch = (EXPANDED_STEPS * columns) / BLOCK;
   const sumBytes = panels * rows * SUM_BYTES;
@@ -102,49 +118,49 @@ function sumExpanded<F extends Format, M extends Multiplier>(
     const blocks = min(stretch, job.weights.blocks - block);
     const x = Operands.address(job, firstRow, block);
     for (let panel: u32 = 0; panel < panels; panel++) {
-      const matrix = Panels.matrix(job, firstPanel + panel);
-      const tile = Panels.tile(job, firstPanel + panel) + block;
-      if (columns === 1) expandFloats<F>(job.rounding === Rounding.Bf16, matrix, tile, blocks, expanded);
-      else expandIntegers<F, M>(job.group, matrix, tile, blocks, expanded);
+      Panels.open(strip, job, firstPanel + panel, block, blocks, columns === 1 ? job.weights.group : job.group);
+      if (columns > 1) {
+        expandIntegers(strip, columns, expanded);
+      } else {
+        expandFloats(strip, expanded);
+        const rounds = job.rounding === Rounding.Bf16 && needsRounding(strip);
+        if (rounds) Bf16.roundAll(expanded, expanded, blocks * BLOCK * COLUMN_BYTES);
+      }
       for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
         const rowSums = sums + (panel * rows + row) * SUM_BYTES;
-        expandedRows<M>(rows - row, job.group, blocks, expanded, x + row * job.operandBytes, rowSums);
+        expandedRows<M>(rows - row, strip, expanded, x + row * job.operandBytes, rowSums);
       }
     }
   }
   if (hasSpans) moveSums(sums, sums + TO_PAST_SUMS, sumBytes);
 }
 
-function sum<F extends Format, M extends Multiplier>(
+function sum<M extends Multiplier>(
   job: Product,
   firstRow: u32,
   rows: u32,
   firstPanel: u32,
   panels: u32,
-  scratch: usize,
+  strip: Strip,
 ): void {
-  const sums = scratch + EXPANDED_BYTES;
   if (job.direct !== 0) {
-    sumDirectly<F, M>(job, firstRow, rows, firstPanel, panels, sums);
+    if (changetype<M>(0).columns() === 1) sumFloatsDirectly(job, firstRow, rows, firstPanel, panels, strip);
+    else sumIntegersDirectly<M>(job, firstRow, rows, firstPanel, panels, strip);
     return;
   }
   const together = job.operandBytes <= CACHED_OPERAND_BYTES / rows ? 1 : panels;
   for (let panel: u32 = 0; panel < panels; panel += together) {
-    sumExpanded<F, M>(job, firstRow, rows, firstPanel + panel, together, sums + panel * rows * SUM_BYTES, scratch);
+    const sums = changetype<usize>(strip) + TO_SUMS + panel * rows * SUM_BYTES;
+    sumExpanded<M>(job, firstRow, rows, firstPanel + panel, together, sums, strip);
   }
 }
 
-function addOutliers<F extends Format>(job: Product, report: RowReport, panel: u32, sums: usize): void {
+function addOutliers(job: Product, report: RowReport, panel: u32, sums: usize, strip: Strip): void {
+  strip.xScale = job.weights.codec.gain;
   for (let index: u32 = 0; index < report.outliers; index++) {
     const outlier = report.outlier(index);
-    oneRowFloats<F>(
-      false,
-      Panels.matrix(job, panel),
-      Panels.tile(job, panel) + load<u32>(outlier),
-      1,
-      outlier + 4,
-      sums,
-    );
+    Panels.open(strip, job, panel, load<u32>(outlier), 1, job.weights.group);
+    sumFloats(strip, outlier + 4, sums);
   }
 }
 
@@ -189,33 +205,32 @@ function tileStart(job: Product, tile: u32): u32 {
   return min(Panels.count(job), 2 * <u32>(pairs - (pairs * left * left) / (tiles * tiles)));
 }
 
-export class Multiply {
-  run<F extends Format>(job: Product, tile: u32, scratch: usize): void {
-    const firstPanel = tileStart(job, tile % job.tilesAcross);
-    const panels = tileStart(job, (tile % job.tilesAcross) + 1) - firstPanel;
-    if (panels === 0) return;
-    const first = (tile / job.tilesAcross) * job.tileRows;
-    const count = min(job.tileRows, job.count - first);
-    const firstRow = first * job.planes;
-    const rows = count * job.planes;
-    const sums = scratch + EXPANDED_BYTES;
-    const stride = rows * SUM_BYTES;
+export function multiply(job: Product, tile: u32, scratch: usize): void {
+  const firstPanel = tileStart(job, tile % job.tilesAcross);
+  const panels = tileStart(job, (tile % job.tilesAcross) + 1) - firstPanel;
+  if (panels === 0) return;
+  const first = (tile / job.tilesAcross) * job.tileRows;
+  const count = min(job.tileRows, job.count - first);
+  const firstRow = first * job.planes;
+  const rows = count * job.planes;
+  const strip = changetype<Strip>(scratch);
+  const sums = scratch + TO_SUMS;
+  const stride = rows * SUM_BYTES;
 
-    clear(sums, panels * stride + SUM_BYTES);
-    if (job.arithmetic === Arithmetic.Floats) sum<F, Floats>(job, firstRow, rows, firstPanel, panels, scratch);
-    if (job.arithmetic === Arithmetic.Shorts) sum<F, Shorts>(job, firstRow, rows, firstPanel, panels, scratch);
-    if (ASC_FEATURE_RELAXED_SIMD) {
-      if (job.arithmetic === Arithmetic.Bytes) sum<F, Bytes>(job, firstRow, rows, firstPanel, panels, scratch);
-      if (job.arithmetic === Arithmetic.BytePairs) sum<F, BytePairs>(job, firstRow, rows, firstPanel, panels, scratch);
-    }
+  clear(sums, panels * stride + SUM_BYTES);
+  if (job.arithmetic === Arithmetic.Floats) sum<Floats>(job, firstRow, rows, firstPanel, panels, strip);
+  if (job.arithmetic === Arithmetic.Shorts) sum<Shorts>(job, firstRow, rows, firstPanel, panels, strip);
+  if (ASC_FEATURE_RELAXED_SIMD) {
+    if (job.arithmetic === Arithmetic.Bytes) sum<Bytes>(job, firstRow, rows, firstPanel, panels, strip);
+    if (job.arithmetic === Arithmetic.BytePairs) sum<BytePairs>(job, firstRow, rows, firstPanel, panels, strip);
+  }
 
-    for (let index: u32 = 0; index < count; index++) {
-      const report = RowReport.of(job, first + index);
-      const rowSums = sums + index * job.planes * SUM_BYTES;
-      for (let panel: u32 = 0; report.outliers > 0 && panel < panels; panel++) {
-        addOutliers<F>(job, report, firstPanel + panel, rowSums + panel * stride);
-      }
-      writeRow(job, first + index, firstPanel, panels, rowSums, stride);
+  for (let index: u32 = 0; index < count; index++) {
+    const report = RowReport.of(job, first + index);
+    const rowSums = sums + index * job.planes * SUM_BYTES;
+    for (let panel: u32 = 0; report.outliers > 0 && panel < panels; panel++) {
+      addOutliers(job, report, firstPanel + panel, rowSums + panel * stride, strip);
     }
+    writeRow(job, first + index, firstPanel, panels, rowSums, stride);
   }
 }

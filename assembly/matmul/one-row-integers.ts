@@ -1,9 +1,12 @@
-// One row of integer operands times two panels that are decoded in registers. Memory serves two streams faster than one.
+// One row of integer operands times two strips that are decoded in registers. Memory serves two streams faster than one.
 
-import { Matrix, PANEL } from "../abi";
-import { Decode, Format, Tables } from "../formats/format";
-import { Layout, TILE_BYTES, WORD_BYTES } from "../layout";
+import { IntegerDecoder } from "../decoders/decoder";
+import { withIntegerDecoder } from "../decoders/dispatch";
+import { Packing } from "../elements/packing";
+import { Layout } from "../layout";
+import { Integers } from "./integers";
 import { Multiplier, Ones, Shorts, Sums } from "./multipliers";
+import { SCALES_BYTES, STRIP_BYTES, Strip } from "./strip";
 
 class Direct {
   /** Adds four columns: one step of bytes, or two of shorts. */
@@ -14,98 +17,84 @@ class Direct {
     return multiplier.step(nextX, Shorts.widen(weights, lowBytes, 1), half);
   }
 
-  /** Adds a word: the eight columns at `x`. */
-  @inline static word<F extends Format, M extends Multiplier>(
-    table: v128,
+  /** Adds one `half` of an octet's slots. */
+  @inline static octet<D extends IntegerDecoder, M extends Multiplier>(
+    half: i32,
+    w: usize,
+    toDoublings: usize,
+    lookUps: usize,
     mask: v128,
+    table: v128,
     lowBytes: v128,
-    word: v128,
     x0: v128,
     x1: v128,
     x2: v128,
     x3: v128,
     sum: v128,
   ): v128 {
-    const even = Direct.quad<M>(x0, x1, Decode.integers<F>(table, mask, word, 0), lowBytes, sum);
-    return Direct.quad<M>(x2, x3, Decode.integers<F>(table, mask, word, 1), lowBytes, even);
-  }
-
-  /** Sums `a` and `b` are the first panel's, and `c` and `d` the other's. */
-  @inline static run<F extends Format, M extends Multiplier>(
-    group: u32,
-    matrix: Matrix,
-    tile: u32,
-    otherMatrix: Matrix,
-    otherTile: u32,
-    x: usize,
-    sums: usize,
-    otherSums: usize,
-  ): void {
-    const format = changetype<F>(0);
-    const isShorts = changetype<M>(0).columns() === 2;
-    const table = Tables.integers(matrix.tables);
-    const mask = format.mask();
-    const constant = isShorts ? Shorts.lowBytes() : Ones.load();
-    const tensorScale = f32x4.splat(matrix.tensorScale);
-    let w = Layout.elements(matrix, tile);
-    let otherW = Layout.elements(otherMatrix, otherTile);
-    let scales = Layout.scales<F>(matrix, tile);
-    const toOtherScales = Layout.scales<F>(otherMatrix, otherTile) - scales;
-    const end = w + matrix.blocks * TILE_BYTES;
-    let totalA = v128.load(sums);
-    let totalB = v128.load(sums, 16);
-    do {
-      let a = v128.load32_splat(x);
-      let b = a;
-      let c = a;
-      let d = c;
-      const groupEnd = w + (group / 8) * WORD_BYTES;
-      do {
-        const x0 = v128.load32_splat(x, 4);
-        const x1 = v128.load32_splat(x, 8);
-        const x2 = isShorts ? v128.load32_splat(x, 12) : x1;
-        const x3 = isShorts ? v128.load32_splat(x, 16) : x1;
-        a = Direct.word<F, M>(table, mask, constant, v128.load(w), x0, x1, x2, x3, a);
-        b = Direct.word<F, M>(table, mask, constant, v128.load(w, 16), x0, x1, x2, x3, b);
-        c = Direct.word<F, M>(table, mask, constant, v128.load(otherW), x0, x1, x2, x3, c);
-        d = Direct.word<F, M>(table, mask, constant, v128.load(otherW, 16), x0, x1, x2, x3, d);
-        otherW += WORD_BYTES;
-        w += WORD_BYTES;
-        x += isShorts ? 16 : 8;
-      } while (w !== groupEnd);
-
-      const xScale = v128.load32_splat(x, 4);
-      let loaded = format.loadScales(scales);
-      let scalesA = format.scales(loaded, 0, tensorScale);
-      let scalesB = format.scales(loaded, 1, tensorScale);
-      totalA = Sums.plus<M>(totalA, a, constant, xScale, scalesA);
-      totalB = Sums.plus<M>(totalB, b, constant, xScale, scalesB);
-      loaded = format.loadScales(scales + toOtherScales);
-      scalesA = format.scales(loaded, 0, tensorScale);
-      scalesB = format.scales(loaded, 1, tensorScale);
-      Sums.add<M>(otherSums, c, d, constant, xScale, scalesA, scalesB);
-      x += 8;
-      if (group === format.group() || (end - w) % TILE_BYTES === 0) scales += PANEL;
-    } while (w !== end);
-    v128.store(sums, totalA);
-    v128.store(sums, totalB, 16);
+    const word = v128.load(w + half * 16);
+    sum = Direct.quad<M>(x0, x1, Integers.quad<D>(half, 0, word, w, toDoublings, lookUps, mask, table), lowBytes, sum);
+    return Direct.quad<M>(x2, x3, Integers.quad<D>(half, 1, word, w, toDoublings, lookUps, mask, table), lowBytes, sum);
   }
 }
 
-/** Adds two panels times one operand row to eight sums each. A panel is a matrix and its first tile there. */
-export function oneRowIntegers<F extends Format, M extends Multiplier>(
-  group: u32,
-  matrix: Matrix,
-  tile: u32,
-  otherMatrix: Matrix,
-  otherTile: u32,
+/** Sums `a` and `b` are the strip's, and `c` and `d` its partner's. */
+function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier>(
+  strip: Strip,
   x: usize,
   sums: usize,
   otherSums: usize,
 ): void {
-  if (changetype<F>(0).group() === 32 && group === 32) {
-    Direct.run<F, M>(32, matrix, tile, otherMatrix, otherTile, x, sums, otherSums);
-  } else {
-    Direct.run<F, M>(16, matrix, tile, otherMatrix, otherTile, x, sums, otherSums);
+  const bits = changetype<D>(0).bits();
+  const isShorts = changetype<M>(0).columns() === 2;
+  const lookUps = strip.codec.lookUps;
+  const table = v128.load(lookUps);
+  const mask = Packing.mask(bits);
+  const constant = isShorts ? Shorts.lowBytes() : Ones.load();
+  const groupBytes = strip.group * bits;
+  const toDoublings = strip.toDoublings;
+  const otherToDoublings = strip.partner.toDoublings;
+  const end = strip.end;
+  let w = strip.begin;
+  let otherW = strip.partner.begin;
+  let scales = strip.scales;
+  do {
+    let a = v128.load32_splat(x);
+    let b = a;
+    let c = a;
+    let d = c;
+    const groupEnd = w + groupBytes;
+    do {
+      const x0 = v128.load32_splat(x, 4);
+      const x1 = v128.load32_splat(x, 8);
+      const x2 = isShorts ? v128.load32_splat(x, 12) : x1;
+      const x3 = isShorts ? v128.load32_splat(x, 16) : x1;
+      a = Direct.octet<D, M>(0, w, toDoublings, lookUps, mask, table, constant, x0, x1, x2, x3, a);
+      b = Direct.octet<D, M>(1, w, toDoublings, lookUps, mask, table, constant, x0, x1, x2, x3, b);
+      c = Direct.octet<D, M>(0, otherW, otherToDoublings, lookUps, mask, table, constant, x0, x1, x2, x3, c);
+      d = Direct.octet<D, M>(1, otherW, otherToDoublings, lookUps, mask, table, constant, x0, x1, x2, x3, d);
+      otherW += Layout.octetBytes(bits);
+      w += Layout.octetBytes(bits);
+      x += isShorts ? 16 : 8;
+    } while (w !== groupEnd);
+
+    const xScale = v128.load32_splat(x, 4);
+    Sums.add<M>(sums, a, b, constant, xScale, v128.load(scales), v128.load(scales, 16));
+    Sums.add<M>(otherSums, c, d, constant, xScale, v128.load(scales, STRIP_BYTES), v128.load(scales, STRIP_BYTES + 16));
+    x += 8;
+    scales += SCALES_BYTES;
+  } while (w !== end);
+}
+
+class Kernel<M extends Multiplier> {
+  run<D extends IntegerDecoder>(strip: Strip, x: usize, sums: usize, toOtherSums: u32): void {
+    if (changetype<M>(0).columns() === 2 || changetype<D>(0).fitsSevenBits()) {
+      sumTwoStrips<D, M>(strip, x, sums, sums + toOtherSums);
+    }
   }
+}
+
+/** Adds a strip and its partner, which are of one length, times one operand row to eight sums each. */
+export function oneRowIntegers<M extends Multiplier>(strip: Strip, x: usize, sums: usize, otherSums: usize): void {
+  withIntegerDecoder<Kernel<M>>(strip, x, sums, <u32>(otherSums - sums));
 }

@@ -1,8 +1,8 @@
 // Activations as the kernels read them.
 //
-// An operand row is a stream of 32-bit words, in kernel order: of every eight columns, bytes come as 0 2 4 6 1 3 5 7,
-// and shorts and floats as 0 4 2 6 1 5 3 7, which is how the weights come out of decoding. As `Floats` they are just
-// the values. As integers, each group is a correction, the steps, and a binary32 scale. Sums start from the correction,
+// An operand row is a stream of 32-bit words. Floats and bytes are in column order, and shorts have each quad as 0 2 1 3,
+// which is how the weights are widened. As `Floats` they are just the values, followed by a lifted copy if the job asks
+// for one. As integers, each group is a correction, the steps, and a binary32 scale. Sums start from the correction,
 // which cancels the offset that decoded weights carry. For several-rows.ts, every four rows are interleaved word by word.
 
 import { Arithmetic, BLOCK, OUTLIER_BYTES, Product } from "../abi";
@@ -33,6 +33,10 @@ export class Operands {
     return job.operands + (row - place) * job.operandBytes + place * 4 + offset;
   }
 
+  @inline static toLifted(job: Product): u32 {
+    return job.weights.blocks * BLOCK * 4;
+  }
+
   /** Stores four words, and returns the address after them. */
   @inline static put(at: usize, stride: u32, words: v128): usize {
     if (stride === 4) {
@@ -54,6 +58,8 @@ export class RowReport {
   unfit: i32;
   /** Blocks that are zero in the operands, and are multiplied apart in binary32. */
   outliers: u32;
+  /** For direct floats, what the sums are multiplied by. */
+  xScale: f32;
 
   @inline static of(job: Product, index: u32): RowReport {
     return changetype<RowReport>(job.reports + index * job.reportBytes);

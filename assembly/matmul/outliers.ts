@@ -7,32 +7,32 @@
 // deviations in the worst case, that of weights of rank one.
 
 import { BLOCK, NORM_BLOCKS, Product } from "../abi";
-import { Format } from "../formats/format";
 import { Bf16, clear, Simd } from "../simd";
-import { expandFloats } from "./expand";
+import { COLUMN_BYTES, expandFloats } from "./floats";
 import { Panels } from "./multiply";
+import { STRIP_BYTES, Strip } from "./strip";
 
 /** 2^-22 */
 const ALLOWED_RISK: f32 = 2.3841858e-7;
 /** Below this, terms of the signal or of the risk may have underflowed. */
 const SMALLEST_SIGNAL: f32 = 1e-24;
 
-/** Stores the exponent field of each column's squared norm, in natural column order. */
-export class MeasureColumns {
-  run<F extends Format>(job: Product, tile: u32, scratch: usize): void {
-    const firstBlock = tile * NORM_BLOCKS;
-    const blocks = min<u32>(NORM_BLOCKS, job.weights.blocks - firstBlock);
-    const squares = scratch + NORM_BLOCKS * BLOCK * 32;
-    clear(squares, blocks * BLOCK * 16);
-    for (let panel: u32 = 0; panel < Panels.count(job); panel++) {
-      expandFloats<F>(false, Panels.matrix(job, panel), Panels.tile(job, panel) + firstBlock, blocks, scratch);
-      addSquares(squares, scratch, blocks * BLOCK);
-    }
-    for (let place: u32 = 0; place < blocks * BLOCK; place++) {
-      const column = (place & ~7) + (place & 1) * 4 + (place & 2) + ((place >> 2) & 1);
-      const norm = Simd.sumOfFloats(v128.load(squares + place * 16));
-      store<u8>(job.columnNorms + firstBlock * BLOCK + column, reinterpret<u32>(norm) >> 23);
-    }
+/** Stores the exponent field of each column's squared norm. */
+export function measureColumns(job: Product, tile: u32, scratch: usize): void {
+  const firstBlock = tile * NORM_BLOCKS;
+  const blocks = min<u32>(NORM_BLOCKS, job.weights.blocks - firstBlock);
+  const strip = changetype<Strip>(scratch);
+  const expanded = scratch + STRIP_BYTES;
+  const squares = expanded + NORM_BLOCKS * BLOCK * COLUMN_BYTES;
+  clear(squares, blocks * BLOCK * 16);
+  for (let panel: u32 = 0; panel < Panels.count(job); panel++) {
+    Panels.open(strip, job, panel, firstBlock, blocks, job.weights.group);
+    expandFloats(strip, expanded);
+    addSquares(squares, expanded, blocks * BLOCK);
+  }
+  for (let column: u32 = 0; column < blocks * BLOCK; column++) {
+    const norm = Simd.sumOfFloats(v128.load(squares + column * 16));
+    store<u8>(job.columnNorms + firstBlock * BLOCK + column, reinterpret<u32>(norm) >> 23);
   }
 }
 

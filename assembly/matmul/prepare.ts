@@ -1,42 +1,25 @@
 // The first half of a product: each listed row of X becomes operands and a report.
+//
+// A row is read from block `first` on of `coded`, or of the job's values if that is null.
 
-import { BLOCK, CHUNK_BLOCKS, Encoding, Product, Rounding } from "../abi";
-import { Chunk, decodeElements, decodeScales, encodeChunk, gatherChunk } from "../chunk";
-import { Format, Tables } from "../formats/format";
-import { Layout } from "../layout";
-import { readValues } from "../rows";
-import { Bf16, clear, largestMagnitude } from "../simd";
+import { BLOCK, Care, CHUNK_BLOCKS, Encoding, Matrix, Product, Rounding } from "../abi";
+import { Chunk, decodeUnscaled } from "../chunk";
+import { clear, largestMagnitude, Simd } from "../simd";
 import { chooseSteps, encodeFloats, encodeIntegers } from "./encode";
 import { Operands, RowReport } from "./operands";
 import { assessBlocks, riskLimit } from "./outliers";
+import { quantizeRow, readActivations } from "./source";
 
 // The fast kernels multiply by the weights' scale last. That cannot overflow or underflow early while a row's largest
 // magnitude, or scale, is between these: the bits of 2^-90 and 2^100.
 const SMALLEST_ORDINARY = 37 << 23;
 const LARGEST_ORDINARY = 227 << 23;
-
-function largestInRow(job: Product, row: u32, chunk: usize): i32 {
-  const blocks = job.weights.blocks;
-  let largest = 0;
-  for (let block: u32 = 0; block < blocks; block += CHUNK_BLOCKS) {
-    const count = min<u32>(CHUNK_BLOCKS, blocks - block);
-    const values = readValues(job.values, row * blocks + block, count, Chunk.values(chunk));
-    largest = max(largest, largestMagnitude(values, count * BLOCK));
-  }
-  return largest;
-}
-
-/** Up to a chunk of dense activations, rounded to BF16 if the job says so. */
-function readDense(job: Product, first: u32, count: u32, chunk: usize): usize {
-  const buffer = Chunk.values(chunk);
-  const values = readValues(job.values, first, count, buffer);
-  if (job.rounding !== Rounding.Bf16) return values;
-  Bf16.roundAll(buffer, values, count * BLOCK * 4);
-  return buffer;
-}
+/** Values down to 2^-100 of a row's largest, and 2^-102 itself, make normal products with any element. */
+const LIFTED_SPREAD = 100 << 23;
+const SMALLEST_LIFTED = 25 << 23;
 
 /** Takes the riskiest blocks out of the operands and into the report. Returns false if there are too many. */
-function setOutliersAside(job: Product, index: u32, row: u32, signal: f32, chunk: usize): bool {
+function setOutliersAside(job: Product, index: u32, coded: Matrix, first: u32, signal: f32, chunk: usize): bool {
   const blocks = job.weights.blocks;
   const report = RowReport.of(job, index);
   const risks = report.risks(job);
@@ -46,7 +29,7 @@ function setOutliersAside(job: Product, index: u32, row: u32, signal: f32, chunk
     if (load<f32>(risks + block * 4) <= limit) continue;
     const outlier = report.outlier(report.outliers++);
     store<u32>(outlier, block);
-    encodeFloats(outlier + 4, 4, readDense(job, row * blocks + block, 1, chunk), 1);
+    encodeFloats(outlier + 4, 4, readActivations(job, coded, first + block, 1, chunk), 1);
     clear(Chunk.values(chunk), BLOCK * 4);
     store<f32>(Chunk.scales(chunk), 1);
     encodeIntegers(job, index, block, 1, Chunk.values(chunk), Chunk.scales(chunk), BLOCK, 1);
@@ -54,19 +37,40 @@ function setOutliersAside(job: Product, index: u32, row: u32, signal: f32, chunk
   return true;
 }
 
+/**
+ * Some decoders give floats far too small. This makes a copy of the row's floats that is as much too large, with its
+ * largest first brought to between 1 and 2. Returns whether all products stay normal, and so are the same for any gain.
+ */
+function lift(job: Product, index: u32, largest: i32): bool {
+  const codec = job.weights.codec;
+  const power = largest === 0 ? 127 << 23 : largest & 0x7f800000;
+  RowReport.of(job, index).xScale = reinterpret<f32>(power);
+  const toOne = i32x4.splat((254 << 23) - power);
+  const gain = f32x4.splat(job.care === Care.Quick ? codec.quickGain : codec.gain);
+  const toLifted = Operands.toLifted(job);
+  // Less one, so that zeros wrap around to the top.
+  let smallest = i32x4.splat(-1);
+  for (let at = Operands.address(job, index, 0), end = at + toLifted; at !== end; at += 16) {
+    const x = v128.load(at);
+    smallest = i32x4.min_u(smallest, i32x4.sub(Simd.magnitude(x), i32x4.splat(1)));
+    v128.store(at + toLifted, f32x4.mul(f32x4.mul(x, toOne), gain));
+  }
+  return !v128.any_true(i32x4.lt_u(smallest, i32x4.splat(max(power - LIFTED_SPREAD, SMALLEST_LIFTED))));
+}
+
 function isOrdinary(largest: i32): bool {
   return largest === 0 || (largest >= SMALLEST_ORDINARY && largest <= LARGEST_ORDINARY);
 }
 
 /** Returns whether the operands are fit for use. */
-function prepareDense(job: Product, index: u32, row: u32, chunk: usize): bool {
+function prepareValues(job: Product, index: u32, coded: Matrix, first: u32, chunk: usize): bool {
   const blocks = job.weights.blocks;
   const steps = Chunk.scales(chunk);
   let largest = 0;
   let signal: f32 = 0;
   for (let block: u32 = 0; block < blocks; block += CHUNK_BLOCKS) {
     const count = min<u32>(CHUNK_BLOCKS, blocks - block);
-    const values = readDense(job, row * blocks + block, count, chunk);
+    const values = readActivations(job, coded, first + block, count, chunk);
     if (job.encoding === Encoding.Floats) {
       largest = max(largest, largestMagnitude(values, count * BLOCK));
       encodeFloats(Operands.address(job, index, block), Operands.stride(job), values, count);
@@ -80,56 +84,41 @@ function prepareDense(job: Product, index: u32, row: u32, chunk: usize): bool {
     }
   }
   if (!isOrdinary(largest)) return false;
-  return job.encoding !== Encoding.Int16 || largest === 0 || setOutliersAside(job, index, row, signal, chunk);
+  if (job.lifts !== 0) return lift(job, index, largest);
+  return job.encoding !== Encoding.Int16 || largest === 0 || setOutliersAside(job, index, coded, first, signal, chunk);
 }
 
-/** The same for a row that is stored in format F, or is to be rounded to it. */
-function prepareCoded<F extends Format>(job: Product, index: u32, row: u32, chunk: usize): bool {
-  const format = changetype<F>(0);
+/** The same for a row whose elements are whole numbers, which are used as they are. */
+function prepareCodes(job: Product, index: u32, coded: Matrix, first: u32, chunk: usize): bool {
   const blocks = job.weights.blocks;
-  const isStored = job.rounding !== Rounding.Format;
-  const hasOwnScale = !isStored && format.hasTensorScale();
-  const tensorScale = hasOwnScale ? format.tensorScale(largestInRow(job, row, chunk)) : job.coded.tensorScale;
   const values = Chunk.values(chunk);
+  const scales = Chunk.scales(chunk);
   let largest = 0;
   for (let block: u32 = 0; block < blocks; block += CHUNK_BLOCKS) {
     const count = min<u32>(CHUNK_BLOCKS, blocks - block);
-    if (isStored) gatherChunk<F>(chunk, job.coded, (job.firstCodedRow + row) * blocks + block, count);
-    else encodeChunk<F>(chunk, count, readDense(job, row * blocks + block, count, chunk), job.rule, tensorScale);
-    decodeScales<F>(chunk, count, tensorScale);
-    decodeElements<F>(chunk, count, job.coded.tables, job.encoding === Encoding.Floats, values);
-    if (job.encoding === Encoding.Floats)
-      encodeFloats(Operands.address(job, index, block), Operands.stride(job), values, count);
-    else
-      encodeIntegers(
-        job,
-        index,
-        block,
-        count,
-        values,
-        Chunk.scales(chunk),
-        format.group(),
-        Tables.unit(job.coded.tables),
-      );
-    for (let group: u32 = 0; group < count * Layout.groups<F>(); group++) {
-      largest = max(largest, load<i32>(Chunk.scales(chunk) + group * 4) & 0x7fffffff);
+    decodeUnscaled(chunk, coded, first + block, count, values);
+    encodeIntegers(job, index, block, count, values, scales, coded.group, coded.codec.unit);
+    for (let at = scales, end = at + ((count * BLOCK) / coded.group) * 4; at !== end; at += 4) {
+      largest = max(largest, load<i32>(at) & 0x7fffffff);
     }
   }
   return isOrdinary(largest);
 }
 
-/** F is the format of X, if it has one. */
-export class Prepare {
-  run<F extends Format>(job: Product, tile: u32, scratch: usize): void {
-    const first = tile * job.prepareRows;
-    const isCoded = changetype<usize>(job.coded) !== 0;
-    for (let index = first; index < min(first + job.prepareRows, job.count); index++) {
-      const row = load<u32>(job.rowList + index * 4);
-      const report = RowReport.of(job, index);
-      report.outliers = 0;
-      report.unfit = <i32>(
-        !(isCoded ? prepareCoded<F>(job, index, row, scratch) : prepareDense(job, index, row, scratch))
-      );
-    }
+export function prepare(job: Product, tile: u32, scratch: usize): void {
+  const firstIndex = tile * job.prepareRows;
+  for (let index = firstIndex; index < min(firstIndex + job.prepareRows, job.count); index++) {
+    const row = load<u32>(job.rowList + index * 4);
+    const isRounded = job.rounding === Rounding.Format;
+    const coded = isRounded ? quantizeRow(job, tile, row, scratch) : job.coded;
+    const first = isRounded ? 0 : (job.firstCodedRow + row) * job.weights.blocks;
+    const report = RowReport.of(job, index);
+    report.outliers = 0;
+    report.xScale = job.weights.codec.gain;
+    const isFit =
+      job.encoding === Encoding.Codes
+        ? prepareCodes(job, index, coded, first, scratch)
+        : prepareValues(job, index, coded, first, scratch);
+    report.unfit = <i32>!isFit;
   }
 }

@@ -1,37 +1,42 @@
-// A panel times up to four interleaved operand rows, with the sums in eight registers. The weights are read from an
-// expanded buffer, whatever their format, or for bytes may be decoded on the way.
+// A strip times up to four interleaved operand rows, with the sums in eight registers. The weights are read from an
+// expanded buffer, whatever their type, or for bytes may be decoded on the way.
 
-import { BLOCK, Matrix, PANEL } from "../abi";
-import { Decode, Format, Tables } from "../formats/format";
-import { Mxfp4 as AnyFormat } from "../formats/mxfp4";
-import { Layout, WORD_BYTES } from "../layout";
+import { BLOCK } from "../abi";
+import { IntegerDecoder } from "../decoders/decoder";
+import { withIntegerDecoder } from "../decoders/dispatch";
+import { E2m1Decoder as AnyDecoder } from "../decoders/integers";
+import { Packing } from "../elements/packing";
+import { Layout } from "../layout";
+import { Integers } from "./integers";
 import { Multiplier, Ones, Sums } from "./multipliers";
 import { INTERLEAVED } from "./operands";
+import { SCALES_BYTES, Strip } from "./strip";
 
 /** One word of four interleaved operand rows. */
 const X_STEP: u32 = 4 * INTERLEAVED;
 
 class Rows {
-  /** If `decodes`, `w` and `scales` point into `matrix`. If not, `w` is the buffer, and F and the others are unused. */
-  @inline static run<F extends Format, M extends Multiplier>(
+  /** If `decodes`, `w` is the strip's first octet. If not, it is the buffer, and D is unused. */
+  @inline static run<D extends IntegerDecoder, M extends Multiplier>(
     decodes: bool,
     rows: i32,
-    group: u32,
-    groups: u32,
-    matrix: Matrix,
+    strip: Strip,
     w: usize,
-    scales: usize,
     x: usize,
     sums: usize,
   ): void {
-    const format = changetype<F>(0);
     const multiplier = changetype<M>(0);
+    const bits = changetype<D>(0).bits();
     const isFloats = multiplier.columns() === 1;
-    const groupBytes = (group / multiplier.columns()) * X_STEP;
+    const groupBytes = ((isFloats ? <u32>BLOCK : strip.group) / multiplier.columns()) * X_STEP;
     const zero = i32x4.splat(0);
-    const table = decodes ? Tables.integers(matrix.tables) : zero;
-    const mask = decodes ? format.mask() : zero;
+    const lookUps = strip.codec.lookUps;
+    const toDoublings = strip.toDoublings;
+    const table = decodes ? v128.load(lookUps) : zero;
+    const mask = decodes ? Packing.mask(bits) : zero;
     const heldOnes = decodes || isFloats ? zero : Ones.load();
+    let scales = strip.scales;
+    let groups = isFloats ? strip.blocks : strip.groups;
     do {
       let a0 = isFloats ? zero : v128.load32_splat(x);
       let a1 = isFloats || rows < 2 ? zero : v128.load32_splat(x, 4);
@@ -44,8 +49,10 @@ class Rows {
       if (!isFloats) x += X_STEP;
       const end = x + groupBytes;
       do {
-        let a = decodes ? Decode.integers<F>(table, mask, v128.load(w), 0) : v128.load(w);
-        let b = decodes ? Decode.integers<F>(table, mask, v128.load(w, 16), 0) : v128.load(w, 16);
+        let a = decodes ? Integers.quad<D>(0, 0, v128.load(w), w, toDoublings, lookUps, mask, table) : v128.load(w);
+        let b = decodes
+          ? Integers.quad<D>(1, 0, v128.load(w, 16), w, toDoublings, lookUps, mask, table)
+          : v128.load(w, 16);
         let step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
         b0 = multiplier.step(step, b, b0);
@@ -68,8 +75,8 @@ class Rows {
 
         // Never taken. The branch keeps older V8 from hoisting both steps' loads and running out of registers.
         if (x === end) break;
-        a = decodes ? Decode.integers<F>(table, mask, v128.load(w), 1) : v128.load(w, 32);
-        b = decodes ? Decode.integers<F>(table, mask, v128.load(w, 16), 1) : v128.load(w, 48);
+        a = decodes ? Integers.quad<D>(0, 1, v128.load(w), w, toDoublings, lookUps, mask, table) : v128.load(w, 32);
+        b = decodes ? Integers.quad<D>(1, 1, v128.load(w, 16), w, toDoublings, lookUps, mask, table) : v128.load(w, 48);
         step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
         b0 = multiplier.step(step, b, b0);
@@ -89,22 +96,12 @@ class Rows {
           b3 = multiplier.step(step, b, b3);
         }
         x += X_STEP;
-        w += <u32>(decodes ? WORD_BYTES : 64);
+        w += <u32>(decodes ? Layout.octetBytes(bits) : 64);
       } while (x !== end);
 
-      let scalesA = zero;
-      let scalesB = zero;
-      if (decodes) {
-        const loaded = format.loadScales(scales);
-        const tensorScale = v128.load32_splat(changetype<usize>(matrix), offsetof<Matrix>("tensorScale"));
-        scalesA = format.scales(loaded, 0, tensorScale);
-        scalesB = format.scales(loaded, 1, tensorScale);
-        if (group === format.group() || (groups & 1) !== 0) scales += PANEL;
-      } else if (!isFloats) {
-        scalesA = v128.load(w);
-        scalesB = v128.load(w, 16);
-        w += 32;
-      }
+      const scalesA = isFloats ? zero : v128.load(scales);
+      const scalesB = isFloats ? zero : v128.load(scales, 16);
+      scales += SCALES_BYTES;
       const ones = decodes ? Ones.load() : heldOnes;
       Sums.add<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
       if (rows > 1) Sums.add<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
@@ -137,49 +134,37 @@ class Four {
   }
 }
 
-function expandedRowsOf<M extends Multiplier, Count>(group: u32, groups: u32, w: usize, x: usize, sums: usize): void {
-  Rows.run<AnyFormat, M>(false, changetype<Count>(0).rows(), group, groups, changetype<Matrix>(0), w, 0, x, sums);
+function expandedRowsOf<M extends Multiplier, Count>(strip: Strip, w: usize, x: usize, sums: usize): void {
+  Rows.run<AnyDecoder, M>(false, changetype<Count>(0).rows(), strip, w, x, sums);
 }
 
-function storedRowsOf<F extends Format, M extends Multiplier, Count>(
-  group: u32,
-  matrix: Matrix,
-  tile: u32,
+function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, Count>(
+  strip: Strip,
   x: usize,
   sums: usize,
 ): void {
-  const groups = (matrix.blocks * BLOCK) >> ctz(group);
-  const w = Layout.elements(matrix, tile);
-  Rows.run<F, M>(true, changetype<Count>(0).rows(), group, groups, matrix, w, Layout.scales<F>(matrix, tile), x, sums);
+  Rows.run<D, M>(true, changetype<Count>(0).rows(), strip, strip.begin, x, sums);
 }
 
-/** Adds `blocks` expanded blocks times the first `rows` of four operand rows to eight sums for each. */
-export function expandedRows<M extends Multiplier>(
-  rows: u32,
-  group: u32,
-  blocks: u32,
-  w: usize,
-  x: usize,
-  sums: usize,
-): void {
-  const groups = (blocks * BLOCK) >> ctz(group);
-  if (rows >= 4) expandedRowsOf<M, Four>(group, groups, w, x, sums);
-  else if (rows === 3) expandedRowsOf<M, Three>(group, groups, w, x, sums);
-  else if (rows === 2) expandedRowsOf<M, Two>(group, groups, w, x, sums);
-  else expandedRowsOf<M, One>(group, groups, w, x, sums);
+/** Adds a strip, expanded at `w`, times the first `rows` of four operand rows to eight sums for each. */
+export function expandedRows<M extends Multiplier>(rows: u32, strip: Strip, w: usize, x: usize, sums: usize): void {
+  if (rows >= 4) expandedRowsOf<M, Four>(strip, w, x, sums);
+  else if (rows === 3) expandedRowsOf<M, Three>(strip, w, x, sums);
+  else if (rows === 2) expandedRowsOf<M, Two>(strip, w, x, sums);
+  else expandedRowsOf<M, One>(strip, w, x, sums);
 }
 
-/** The same for rows of bytes and a whole panel as it is stored, from its first tile. */
-export function storedRows<F extends Format, M extends Multiplier>(
-  rows: u32,
-  group: u32,
-  matrix: Matrix,
-  tile: u32,
-  x: usize,
-  sums: usize,
-): void {
-  if (rows >= 4) storedRowsOf<F, M, Four>(group, matrix, tile, x, sums);
-  else if (rows === 3) storedRowsOf<F, M, Three>(group, matrix, tile, x, sums);
-  else if (rows === 2) storedRowsOf<F, M, Two>(group, matrix, tile, x, sums);
-  else storedRowsOf<F, M, One>(group, matrix, tile, x, sums);
+class Stored<M extends Multiplier> {
+  run<D extends IntegerDecoder>(strip: Strip, x: usize, sums: usize, rows: u32): void {
+    if (!changetype<D>(0).fitsSevenBits()) return;
+    if (rows >= 4) storedRowsOf<D, M, Four>(strip, x, sums);
+    else if (rows === 3) storedRowsOf<D, M, Three>(strip, x, sums);
+    else if (rows === 2) storedRowsOf<D, M, Two>(strip, x, sums);
+    else storedRowsOf<D, M, One>(strip, x, sums);
+  }
+}
+
+/** The same for rows of bytes and a strip as it is stored. */
+export function storedRows<M extends Multiplier>(rows: u32, strip: Strip, x: usize, sums: usize): void {
+  withIntegerDecoder<Stored<M>>(strip, x, sums, rows);
 }

@@ -2,7 +2,7 @@
 
 import { type ByteSource, listSafetensors, type SafetensorsEntry } from "../checkpoint/safetensors.ts";
 import { MAX_DIMENSION } from "../core/shape.ts";
-import { BF16, F16, valueTable } from "../formats/elements.ts";
+import { ELEMENTS, valueTable } from "../formats/elements.ts";
 import { gaussian } from "./random.ts";
 
 export interface SourceMatrix {
@@ -24,8 +24,8 @@ const SAMPLE_SIZE = 2048;
 const MAX_MATRIX_VALUES = 2 ** 25;
 const MAX_MATRIX_SHARE = 1 / 8;
 const HALF_TYPES = new Map([
-  ["F16", F16],
-  ["BF16", BF16],
+  ["F16", ELEMENTS.f16],
+  ["BF16", ELEMENTS.bf16],
 ]);
 
 function countValues(matrices: readonly { n: number; k: number }[]): number {

@@ -69,16 +69,46 @@ export function checkOptions(name: string, options: unknown, known: readonly str
   }
 }
 
-/** The array to write `length` results to: `out`, or a new one. */
-export function outputArray(out: unknown, length: number, reason: () => string): Values {
-  if (out !== undefined) {
-    checkValues("out", out);
-    checkLength("out", out, length, reason);
-    return out;
-  }
+const ARRAYS = { Uint8Array, Uint16Array, Float32Array };
+export type ArrayType = keyof typeof ARRAYS;
+export type ArrayOf<Type extends ArrayType> = {
+  Uint8Array: Uint8Array;
+  Uint16Array: Uint16Array;
+  Float32Array: Float32Array;
+}[Type];
+
+/** With a `length`, `reason` says why it is that. */
+export function checkArray<Type extends ArrayType>(
+  name: string,
+  array: unknown,
+  type: Type,
+  length?: number,
+  reason: () => string = () => "",
+): ArrayOf<Type> {
+  if (arrayType(array) !== type) throw wrongType(name, `a ${type} ${reason()}`.trim(), array);
+  if (length !== undefined) checkLength(name, array as ArrayOf<Type>, length, reason);
+  return array as ArrayOf<Type>;
+}
+
+export function newArray<Type extends ArrayType>(type: Type, length: number, reason: () => string): ArrayOf<Type> {
   try {
-    return new Float32Array(length);
+    return new ARRAYS[type](length) as ArrayOf<Type>;
   } catch (cause) {
     throw new RangeError(`out of memory: could not make a result of ${length} values ${reason()}`, { cause });
   }
+}
+
+/** The array to write `length` values to: `out`, or a new one. */
+export function outputArray(out: unknown, length: number, reason: () => string): Values {
+  if (out === undefined) return newArray("Float32Array", length, reason);
+  checkValues("out", out);
+  checkLength("out", out, length, reason);
+  return out;
+}
+
+/** Two `SharedArrayBuffer` objects can be the same memory, and there is no way to tell. They count as such. */
+export function overlaps(a: ArrayBufferView, b: ArrayBufferView): boolean {
+  const isShared = ({ buffer }: ArrayBufferView): boolean => buffer[Symbol.toStringTag] === "SharedArrayBuffer";
+  if (a.buffer !== b.buffer && !(isShared(a) && isShared(b))) return false;
+  return a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
 }

@@ -18,6 +18,7 @@ export interface EngineOptions {
 export interface Internals {
   readonly arenaBytes?: number;
   readonly tuning?: Tuning;
+  readonly quickSubnormals?: boolean;
 }
 
 const DEFAULT_MAX_THREADS = 8;
@@ -89,6 +90,7 @@ export async function startEngine(options: EngineOptions, internals: Internals):
   const recruits = new Recruits(obstacle ? 0 : wanted - 1);
   try {
     const runtime = await chooseRuntime(simd, 1 + recruits.threads.length, internals, notes);
+    runtime.quickSubnormals = internals.quickSubnormals;
     await runtime.pool.hire(recruits, runtime.arenas[0]);
     if (recruits.failure) {
       notes.push(

@@ -2,8 +2,10 @@ import { FORMATS } from "../formats/formats.ts";
 import { Frame } from "../runtime/frame.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { isValues, outOfRange, type Values, wrongType } from "./arguments.ts";
+import { MatrixLayout } from "./layout.ts";
+import { careFor } from "./method.ts";
 import { dimensionsOf } from "./shape.ts";
-import { MatrixLayout, StoredMatrix } from "./storage.ts";
+import { StoredMatrix } from "./storage.ts";
 import { Tensor } from "./tensor.ts";
 import { valueRows, walk } from "./walk.ts";
 
@@ -34,14 +36,15 @@ export function dot(runtime: Runtime, left: unknown, right: unknown): number {
     let sum = 0;
     walk(runtime.pool, frame, {
       kernel: b instanceof StoredMatrix ? "dotMatrices" : "dotWithValues",
-      // Every kernel is entered through a format. For two arrays, any will do.
+      // Every walk has a matrix. For two arrays, nothing of it is read.
       matrix:
         a instanceof StoredMatrix
           ? a.describe(frame)
-          : new MatrixLayout(FORMATS.mxfp4, dimensions).describe(frame, 0, 1),
+          : new MatrixLayout(FORMATS.f32, undefined, dimensions).describe(frame, 0, 1),
       otherMatrix: b instanceof StoredMatrix ? b.describe(frame) : 0,
       rows: a instanceof StoredMatrix ? undefined : valueRows(a, length, 0),
       otherRows: b instanceof StoredMatrix ? undefined : valueRows(b, length, 0),
+      argument: a instanceof StoredMatrix && b instanceof StoredMatrix ? Math.max(careFor(a), careFor(b)) : 0,
       first: 0,
       end: dimensions.blocks,
       onResult(address) {

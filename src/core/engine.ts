@@ -1,6 +1,8 @@
+import type { ElementName } from "../formats/elements.ts";
 import type { Simd } from "../runtime/binaries.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Values } from "./arguments.ts";
+import { type CodesOf, type DecodeOptions, decode, type EncodeOptions, encode } from "./codes.ts";
 import { dot } from "./dot.ts";
 import { type MatmulOptions, matmul } from "./matmul.ts";
 import { importParts, type Parts } from "./parts.ts";
@@ -39,6 +41,23 @@ export class Engine {
     };
     // So that Node's console prints the numbers, and not "[Getter]".
     this.info = Object.defineProperty(info, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...info }) });
+  }
+
+  /**
+   * The nearest code of an element type for each value, one in each entry.
+   * @example engine.encode(Float32Array.of(1, 500), "e4m3") // 0x38, 0x7e
+   */
+  encode<Name extends ElementName>(
+    values: Float32Array,
+    element: Name,
+    options: EncodeOptions<CodesOf<Name>> = {},
+  ): CodesOf<Name> {
+    return encode(this.#alive(), values, element, options) as CodesOf<Name>;
+  }
+
+  /** The value of each code. */
+  decode<Name extends ElementName>(codes: CodesOf<Name>, element: Name, options: DecodeOptions = {}): Float32Array {
+    return decode(this.#alive(), codes, element, options);
   }
 
   /**

@@ -9,6 +9,7 @@ import {
   isValues,
   outOfRange,
   outputArray,
+  overlaps,
   type Values,
   wrongType,
 } from "./arguments.ts";
@@ -18,8 +19,9 @@ import { MAX_DIMENSION } from "./shape.ts";
 import { StoredMatrix } from "./storage.ts";
 import { Tensor } from "./tensor.ts";
 
-export type Activations = "auto" | "f32" | "bf16" | "int8" | FormatName;
-export const ACTIVATIONS: readonly Activations[] = ["auto", "f32", "bf16", "int8", ...FORMAT_NAMES];
+const MODES = ["auto", "f32", "bf16", "int8"] as const;
+export type Activations = (typeof MODES)[number] | FormatName;
+export const ACTIVATIONS: readonly Activations[] = [...new Set([...MODES, ...FORMAT_NAMES])];
 
 export interface MatmulOptions<Out extends Values = Values> {
   /** What happens to an array `x`. A tensor is always used as stored. */
@@ -49,13 +51,6 @@ function checkBias(bias: unknown, n: number): Float32Array | undefined {
   return new Float32Array(new Uint32Array(bias).map((bits) => bits << 16).buffer);
 }
 
-/** Two `SharedArrayBuffer` objects can be the same memory, and there is no way to tell. */
-function mayOverlap(a: Values, b: Values): boolean {
-  const isShared = ({ buffer }: Values): boolean => buffer[Symbol.toStringTag] === "SharedArrayBuffer";
-  if (a.buffer !== b.buffer && !(isShared(a) && isShared(b))) return false;
-  return a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
-}
-
 export function matmul(runtime: Runtime, input: unknown, w: unknown, options: MatmulOptions): Values {
   checkOptions("options", options, OPTIONS);
   const { activations = "auto", bias: biasOption, out: outOption } = options;
@@ -73,9 +68,9 @@ export function matmul(runtime: Runtime, input: unknown, w: unknown, options: Ma
   const out = outputArray(outOption, m * n, () => `for ${m} rows of ${n}`);
   if (m === 0) return out;
 
-  let treatment = (FORMATS[activations as FormatName] ?? activations) as Treatment;
+  let treatment: Treatment = MODES.find((mode) => mode === activations) ?? FORMATS[activations as FormatName];
   if (x instanceof StoredMatrix) treatment = x.layout.format;
-  else if (outOption !== undefined && mayOverlap(x, out)) x = x.slice();
+  else if (outOption !== undefined && overlaps(x, out)) x = x.slice();
   runProduct({ x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined });
   return out;
 }

@@ -1,16 +1,18 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
+import { decodingOf } from "../runtime/codecs.ts";
 import {
   Arithmetic,
   BLOCK,
+  Care,
   Encoding,
   MAX_TILE_SUMS,
-  ORDINARY_EXPONENT,
   PANEL,
   Rounding,
   SPAN_BLOCKS,
 } from "../runtime/generated.ts";
+import { hasIntegers } from "./layout.ts";
 import type { StoredMatrix } from "./storage.ts";
 
 /** What is done with `x`: a mode, or the format that it is in or is to be rounded to. */
@@ -23,6 +25,7 @@ export interface Method {
   readonly group: number;
   readonly planes: number;
   readonly direct: boolean;
+  readonly lifts: boolean;
 }
 
 /** Binary32 products with the dequantized weights. This is right for any input, and the others fall back on it. */
@@ -32,46 +35,76 @@ export const EXACT: Method = {
   group: BLOCK,
   planes: 1,
   direct: false,
+  lifts: false,
 };
 const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
+const LIFTED_FLOATS: Method = { ...DIRECT_FLOATS, lifts: true };
 
-/** Outside this range some dequantized weights are subnormal or near overflow, and only `EXACT` rounds them rightly. */
-function isOrdinary(tensorScale: number): boolean {
-  return Math.abs(Math.log2(Math.abs(tensorScale))) <= ORDINARY_EXPONENT;
+/** Whether the quick way of decoding a format gives floats far too small. */
+function needsLift({ element }: Format): boolean {
+  return decodingOf(element).quickGain > 1;
+}
+
+export function careFor(matrix: StoredMatrix): number {
+  if (matrix.hasSpecials) return Care.Full;
+  if (!needsLift(matrix.layout.format)) return Care.Normalized;
+  return matrix.storage.runtime.hasQuickSubnormals ? Care.Quick : Care.Normalized;
+}
+
+function floatMethod(m: number, { layout }: StoredMatrix): Method {
+  // The direct kernel takes a row in one span, and whole octets under each scale.
+  if (m > 2 || layout.blocks > SPAN_BLOCKS || layout.group < 8) return EXACT;
+  return needsLift(layout.format) ? LIFTED_FLOATS : DIRECT_FLOATS;
+}
+
+/** For bytes of `x` up to `largestX`, under a scale for each `group` columns at most. */
+function integerArithmetic(
+  weights: StoredMatrix,
+  largestX: number,
+  group: number,
+): Pick<Method, "arithmetic" | "group"> {
+  const { offset } = decodingOf(weights.layout.format.element);
+  const { int8 } = weights.storage.runtime.tuning;
+  if (2 * offset > 127) return { arithmetic: Arithmetic.Shorts, group };
+  if (int8 !== Arithmetic.BytePairs) return { arithmetic: int8, group };
+  // Half of a group's products are summed in 16 bits.
+  const fitting = [group, 16].find((columns) => (columns / 2) * largestX * offset < 2 ** 15);
+  return fitting ? { arithmetic: int8, group: fitting } : { arithmetic: Arithmetic.Bytes, group };
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
   const { format, hasNorms, blocks } = weights.layout;
-  if (!isOrdinary(weights.tensorScale)) return EXACT;
-  // The direct kernels take a row in one span.
-  const mayBeDirect = blocks <= SPAN_BLOCKS;
-  if (treatment === "f32" || treatment === "bf16" || (treatment === "auto" && !hasNorms)) {
-    return mayBeDirect && m <= 2 ? DIRECT_FLOATS : EXACT;
+  // Only `EXACT` rounds subnormal weights rightly.
+  if (weights.hasExtremeScales) return EXACT;
+  const coded = typeof treatment === "string" || !hasIntegers(treatment) ? undefined : treatment;
+  let encoding: number = coded ? Encoding.Codes : Encoding.Int16;
+  if (treatment === "int8") encoding = Encoding.Int8;
+  const is16Bit = encoding === Encoding.Int16;
+  if (!hasIntegers(format) || treatment === "f32" || treatment === "bf16" || (is16Bit && !hasNorms)) {
+    return floatMethod(m, weights);
   }
 
-  const { tuning } = weights.storage.runtime;
-  let arithmetic = tuning.int8;
-  let encoding: number = treatment === "int8" ? Encoding.Int8 : Encoding.Codes;
-  if (treatment === "auto") {
-    encoding = Encoding.Int16;
-    // Two planes of bytes save decoding work, which counts for more while there are few rows.
-    if (tuning.prefersShorts && m > 4) arithmetic = Arithmetic.Shorts;
-  }
+  const widestGroup = Math.min(weights.layout.group, coded?.block ?? BLOCK);
+  let { arithmetic, group } = integerArithmetic(weights, coded ? decodingOf(coded.element).offset : 128, widestGroup);
+  // Two planes of bytes save decoding work, which counts for more while there are few rows.
+  const { int8, prefersShorts } = weights.storage.runtime.tuning;
+  if (is16Bit && prefersShorts && (m > 4 || arithmetic !== int8))
+    [arithmetic, group] = [Arithmetic.Shorts, widestGroup];
   const isShorts = arithmetic === Arithmetic.Shorts;
-  const planes = encoding === Encoding.Int16 && !isShorts ? 2 : 1;
-  const group = typeof treatment === "string" ? format.group : Math.min(format.group, treatment.group);
-  const direct = mayBeDirect && m * planes <= (isShorts ? 1 : 8);
-  return { encoding, arithmetic, group, planes, direct };
+  const planes = is16Bit && !isShorts ? 2 : 1;
+  const direct = blocks <= SPAN_BLOCKS && m * planes <= (isShorts ? 1 : 8);
+  return { encoding, arithmetic, group, planes, direct, lifts: false };
 }
 
-export function roundingFor(treatment: Treatment, isStored: boolean): number {
+export function roundingFor(treatment: Treatment, isStored: boolean, weights: Format): number {
   if (treatment === "bf16") return Rounding.Bf16;
+  if (treatment === "int8" && !hasIntegers(weights)) return Rounding.Int8;
   return typeof treatment === "string" || isStored ? Rounding.None : Rounding.Format;
 }
 
 /** Bytes in one operand row (see assembly/matmul/operands.ts). */
-export function operandBytes({ arithmetic, group }: Method, blocks: number): number {
-  if (arithmetic === Arithmetic.Floats) return blocks * BLOCK * 4;
+export function operandBytes({ arithmetic, group, lifts }: Method, blocks: number): number {
+  if (arithmetic === Arithmetic.Floats) return blocks * BLOCK * (lifts ? 8 : 4);
   return blocks * (BLOCK * (arithmetic === Arithmetic.Shorts ? 2 : 1) + (8 * BLOCK) / group);
 }
 

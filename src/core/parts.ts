@@ -1,69 +1,116 @@
-import { elementBytes, type Format, type FormatName, scaleBytes } from "../formats/formats.ts";
+import { type Block, type Format, type FormatName, scaleBytes } from "../formats/formats.ts";
 import { Frame } from "../runtime/frame.ts";
-import { BLOCK } from "../runtime/generated.ts";
+import { BLOCK, HAS_BAD_CODES } from "../runtime/generated.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { arrayType, checkLength, checkOptions, describe, outOfRange, wrongType } from "./arguments.ts";
-import { checkBlock, checkFormat } from "./quantize.ts";
+import {
+  type ArrayType,
+  arrayType,
+  checkArray,
+  checkLength,
+  checkOptions,
+  describe,
+  newArray,
+  outOfRange,
+  wrongType,
+} from "./arguments.ts";
+import { badCode, codeArrayType } from "./codes.ts";
+import { MatrixLayout } from "./layout.ts";
+import { checkBlock, checkFormat } from "./recipe.ts";
 import { checkShape, dimensionsOf } from "./shape.ts";
 import { Storage, type StoredMatrix } from "./storage.ts";
-import { type CallerRows, walk } from "./walk.ts";
+import { type CallerRows, walkForFindings } from "./walk.ts";
+
+type PartsArray = Uint8Array | Uint16Array | Float32Array;
 
 /** A tensor's codes as other tools hold them: row-major and unswizzled. */
 export interface Parts {
   format: FormatName;
   shape: readonly number[];
-  block?: number;
-  /** Two codes a byte, the even column in the low nibble. Each row is padded to a whole byte. */
-  elements: Uint8Array;
-  /** One code a block, E8M0 for MXFP4 and E4M3 for NVFP4. */
-  scales?: Uint8Array;
+  /** For FP8 and HiF8, `"row"` if left out. */
+  block?: Block | number;
+  /**
+   * A code in each entry: a `Uint16Array` for 16 bits and a `Float32Array` for `f32`. 4-bit codes are two a byte, the
+   * even column in the low nibble, with each row padded to a whole byte.
+   */
+  elements: PartsArray;
+  /**
+   * One for each block: E8M0 or E4M3 codes, or four bytes for HiF4 (`Uint8Array`); binary16 bits for `q8_0`
+   * (`Uint16Array`); multipliers for FP8 and HiF8 (`Float32Array`).
+   */
+  scales?: PartsArray;
   /** NVFP4's multiplier, 1 if left out. A stack has one for each matrix. */
   tensorScale?: number | Float32Array;
 }
 
+function scaleArrayType({ scaling }: Format): ArrayType {
+  return scaling === "f32" ? "Float32Array" : scaling === "f16" ? "Uint16Array" : "Uint8Array";
+}
+
+/** Entries of `elements` for some values of one row. */
+function elementEntries({ element }: Format, columns: number): number {
+  return element.bits === 4 ? Math.ceil(columns / 2) : columns;
+}
+
+/** Entries of `scales` for one matrix. */
+function scaleEntries({ format, cells }: MatrixLayout): number {
+  return format.scaling === "hif4" ? cells * scaleBytes(format) : cells;
+}
+
+/** Returns what the kernel found in the codes. */
 function moveCodes(
   kernel: "importParts" | "exportParts",
   matrix: StoredMatrix,
   place: number,
-  codes: Uint8Array[],
-): void {
+  elements: PartsArray,
+  scales: PartsArray | undefined,
+): number {
   const { arena, runtime } = matrix.storage;
-  const { format, rows, columns, blocks } = matrix.layout;
-  const [elements, scales] = [elementBytes, scaleBytes].map((bytes, index): CallerRows => {
-    const rowBytes = bytes(format, columns);
-    return { array: codes[index], rowBytes, blockBytes: bytes(format, BLOCK), offset: place * rows * rowBytes };
-  });
-  Frame.with(arena, (frame) =>
-    walk(runtime.pool, frame, {
+  const { format, rows, columns, blocks, cells, cellsAcross, cellColumns, hasGrid, scalesOffset } = matrix.layout;
+  const isWritten = kernel === "exportParts";
+  const rowsOf = (array: PartsArray, perRow: number, perBlock: number): CallerRows => {
+    const [rowBytes, blockBytes] = [perRow, perBlock].map((entries) => entries * array.BYTES_PER_ELEMENT);
+    return { array, rowBytes, blockBytes, offset: place * rows * rowBytes, isWritten };
+  };
+  if (scales && hasGrid) {
+    const bytes = cells * scaleBytes(format);
+    const theirs = new Uint8Array(scales.buffer, scales.byteOffset + place * bytes, bytes);
+    const ours = arena.bytes.subarray(matrix.address + scalesOffset, matrix.address + scalesOffset + bytes);
+    if (isWritten) theirs.set(ours);
+    else ours.set(theirs);
+  }
+  return Frame.with(arena, (frame) =>
+    walkForFindings(runtime.pool, frame, {
       kernel,
       matrix: matrix.describe(frame),
       first: 0,
       end: rows * blocks,
-      rows: elements,
-      otherRows: scales,
-      argument: columns % 2 === 0 ? 0xff : 0x0f,
-      writes: kernel === "exportParts",
+      unitRowBlocks: matrix.layout.unitRowBlocks,
+      rows: rowsOf(elements, elementEntries(format, columns), elementEntries(format, BLOCK)),
+      otherRows: scales && !hasGrid ? rowsOf(scales, cellsAcross, BLOCK / cellColumns) : undefined,
+      argument: columns,
     }),
   );
 }
 
 export function exportParts(matrices: readonly StoredMatrix[], shape: readonly number[]): Parts {
-  const { format, rows, columns } = matrices[0].layout;
-  const elements = new Uint8Array(matrices.length * rows * elementBytes(format, columns));
-  const scales = new Uint8Array(matrices.length * rows * scaleBytes(format, columns));
-  for (const [place, matrix] of matrices.entries()) moveCodes("exportParts", matrix, place, [elements, scales]);
-  const parts: Parts = { format: format.name, shape: [...shape], elements, scales };
-  if (format.hasTensorScale) {
+  const { layout } = matrices[0];
+  const { format, block, rows, columns } = layout;
+  const reason = (): string => "for the parts";
+  const elements = newArray(
+    codeArrayType(format.element),
+    matrices.length * rows * elementEntries(format, columns),
+    reason,
+  );
+  const parts: Parts = { format: format.name, shape: [...shape], elements };
+  if (block) parts.block = typeof block === "string" ? block : [...block];
+  if (format.scaling !== "none")
+    parts.scales = newArray(scaleArrayType(format), matrices.length * scaleEntries(layout), reason);
+  for (const [place, matrix] of matrices.entries()) moveCodes("exportParts", matrix, place, elements, parts.scales);
+  if (format.scaling === "e4m3") {
     const tensorScales = Float32Array.from(matrices, (matrix) => matrix.tensorScale);
     parts.tensorScale = shape.length === 3 ? tensorScales : tensorScales[0];
   }
   return parts;
-}
-
-function checkCodes(name: string, codes: unknown, length: number, reason: () => string): Uint8Array {
-  if (arrayType(codes) !== "Uint8Array") throw wrongType(name, "a Uint8Array", codes);
-  checkLength(name, codes as Uint8Array, length, reason);
-  return codes as Uint8Array;
 }
 
 /** Returns the scale of each matrix. */
@@ -75,7 +122,7 @@ function checkTensorScale(
 ): (index: number) => number {
   const name = "parts.tensorScale";
   if (scale === undefined) return () => 1;
-  if (!format.hasTensorScale && scale !== 1) throw outOfRange(name, `left out for ${format.name}`, scale);
+  if (format.scaling !== "e4m3" && scale !== 1) throw outOfRange(name, `left out for ${format.name}`, scale);
   if (typeof scale === "number") {
     const isLost = Number.isFinite(scale) && scale !== 0 && !(Math.abs(Math.fround(scale) / scale - 1) < 1);
     if (isLost) throw outOfRange(name, "within binary32's range", scale);
@@ -86,21 +133,38 @@ function checkTensorScale(
   return (index) => (scale as Float32Array)[index];
 }
 
+function checkScales(
+  scales: unknown,
+  layout: MatrixLayout,
+  count: number,
+  reason: () => string,
+): PartsArray | undefined {
+  const { format } = layout;
+  if (format.scaling !== "none")
+    return checkArray("parts.scales", scales, scaleArrayType(format), count * scaleEntries(layout), reason);
+  if (scales !== undefined) throw outOfRange("parts.scales", `left out for ${format.name}`, scales);
+  return undefined;
+}
+
 export function importParts(runtime: Runtime, parts: Parts): [Storage, readonly number[]] {
   checkOptions("parts", parts, ["format", "shape", "block", "elements", "scales", "tensorScale"]);
   const format = checkFormat("parts.format", parts.format);
   const shape = checkShape("parts.shape", parts.shape);
-  checkBlock("parts.block", parts.block, format);
-  const dimensions = dimensionsOf(shape);
-  const { count, rows, columns } = dimensions;
-  const reason = (): string => `for ${format.name} of shape ${describe(shape)}`;
-  const elements = checkCodes("parts.elements", parts.elements, count * rows * elementBytes(format, columns), reason);
-  const scales = checkCodes("parts.scales", parts.scales, count * rows * scaleBytes(format, columns), reason);
+  const block = checkBlock("parts.block", parts.block, format);
+  const { count, ...dimensions } = dimensionsOf(shape);
+  const layout = new MatrixLayout(format, block, dimensions);
+  const reason = (): string =>
+    `for ${format.name} of shape ${describe(shape)}${block ? ` and block ${describe(block)}` : ""}`;
+  const length = count * layout.rows * elementEntries(format, layout.columns);
+  const elements = checkArray("parts.elements", parts.elements, codeArrayType(format.element), length, reason);
+  const scales = checkScales(parts.scales, layout, count, reason);
   const tensorScale = checkTensorScale(parts.tensorScale, format, count, reason);
 
-  const storage = new Storage(runtime, format, dimensions, (matrix) => {
+  const storage = new Storage(runtime, layout, count, (matrix) => {
     matrix.tensorScale = tensorScale(matrix.index);
-    moveCodes("importParts", matrix, matrix.index, [elements, scales]);
+    const findings = moveCodes("importParts", matrix, matrix.index, elements, scales);
+    if (findings & HAS_BAD_CODES) throw badCode("parts.elements", elements, format.element);
+    return findings;
   });
   return [storage, shape];
 }

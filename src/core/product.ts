@@ -1,5 +1,6 @@
 // Running a checked product: staging its arrays, and taking each slab of rows through the kernels.
 
+import type { Format } from "../formats/formats.ts";
 import { Frame } from "../runtime/frame.ts";
 import {
   BLOCK,
@@ -8,14 +9,18 @@ import {
   OUTLIER_BYTES,
   PANEL,
   type Product,
-  ScaleRule,
+  REPORT_BYTES,
+  Rounding,
+  writeMatrix,
   writeProduct,
   writeRows,
 } from "../runtime/generated.ts";
 import type { Pool } from "../runtime/pool.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
+import { MatrixLayout } from "./layout.ts";
 import {
+  careFor,
   chooseMethod,
   chooseTiling,
   EXACT,
@@ -25,7 +30,8 @@ import {
   TILE_ROWS,
   type Treatment,
 } from "./method.ts";
-import { MatrixLayout, StoredMatrix } from "./storage.ts";
+import { defaultRule } from "./recipe.ts";
+import { StoredMatrix } from "./storage.ts";
 import { walk } from "./walk.ts";
 
 export interface ProductRequest {
@@ -54,21 +60,25 @@ function slabRows(m: number, { rows, blocks }: MatrixLayout): number {
 
 /** The rows that do not fill a panel are stored apart. Returns the record of a panel made of them, or 0. */
 function gatherLastPanel(pool: Pool, frame: Frame, weights: StoredMatrix, record: number): number {
-  const { format, rows, columns, blocks } = weights.layout;
+  const { format, block, rows, columns, blocks, hasGrid } = weights.layout;
   const leftOver = rows % PANEL;
   if (leftOver === 0) return 0;
-  const layout = new MatrixLayout(format, { rows: PANEL, columns, blocks });
-  const address = frame.reserve(layout.codeBytes);
-  frame.arena.bytes.fill(0, address, address + layout.codeBytes);
-  const matrix = layout.describe(frame, address, weights.tensorScale);
+  const layout = new MatrixLayout(format, block, { rows: PANEL, columns, blocks });
+  const bytes = hasGrid ? layout.scalesOffset : layout.codeBytes;
+  const elements = frame.reserve(bytes);
+  frame.arena.bytes.fill(0, elements, elements + bytes);
+  const whole = weights.layout.record(frame.arena, weights.address, weights.tensorScale);
+  const scales = hasGrid ? whole.scales : elements + layout.scalesOffset;
+  const matrix = frame.put(writeMatrix, { ...whole, rows: PANEL, elements, scales, firstRow: rows - leftOver });
   const argument = (rows - leftOver) * blocks;
   walk(pool, frame, { kernel: "copyBlocks", matrix, otherMatrix: record, first: 0, end: leftOver * blocks, argument });
   return matrix;
 }
 
-function describeFormatOfX(frame: Frame, { x, treatment, weights }: ProductRequest): number {
-  if (x instanceof StoredMatrix) return x.describe(frame);
-  return typeof treatment === "string" ? 0 : new MatrixLayout(treatment, weights.layout).describe(frame, 0, 1);
+/** Where the caller chooses the blocks, a row has one scale, or one for every 128 values if the weights have tiles. */
+function roundedRowLayout(format: Format, { block, columns, blocks }: MatrixLayout): MatrixLayout {
+  const chosen = typeof block === "object" ? ([1, 128] as const) : "row";
+  return new MatrixLayout(format, format.scaling === "f32" ? chosen : undefined, { rows: 1, columns, blocks });
 }
 
 /** The job's fields that hold for the whole product. The others are set for each slab and each pass. */
@@ -79,9 +89,11 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     weights: record,
     lastPanel: gatherLastPanel(pool, frame, weights, record),
     columnNorms: weights.address + weights.layout.codeBytes,
-    coded: describeFormatOfX(frame, request),
-    rounding: roundingFor(treatment, x instanceof StoredMatrix),
-    rule: typeof treatment === "string" ? 0 : ScaleRule[treatment.scaleRules[0]],
+    coded: x instanceof StoredMatrix ? x.describe(frame) : 0,
+    codedBytes: 0,
+    rounding: roundingFor(treatment, x instanceof StoredMatrix, weights.layout.format),
+    care: careFor(weights),
+    rule: typeof treatment === "string" ? 0 : defaultRule(treatment),
     bias: bias ? new Window(frame, bias, bias.byteLength).moveTo(0, bias.byteLength).copyIn().address : 0,
     values: 0,
     firstCodedRow: 0,
@@ -93,6 +105,7 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     group: 0,
     planes: 0,
     direct: 0,
+    lifts: 0,
     operands: 0,
     operandBytes: 0,
     reports: 0,
@@ -107,12 +120,12 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
 /** Computes the listed rows of a slab by one method. Returns those that it was not fit for. */
 function runPass(
   job: Product,
-  weights: StoredMatrix,
+  { weights, treatment }: ProductRequest,
   method: Method,
   rows: number[],
   meanwhile?: () => void,
 ): number[] {
-  const { arena, runtime, measured } = weights.storage;
+  const { arena, runtime } = weights.storage;
   const { pool } = runtime;
   const { blocks } = weights.layout;
   const tiling = chooseTiling(method, rows.length, weights, pool.threads);
@@ -125,12 +138,19 @@ function runPass(
     job.group = method.group;
     job.planes = method.planes;
     job.direct = Number(method.direct);
+    job.lifts = Number(method.lifts);
+    const prepareTiles = Math.ceil(rows.length / tiling.prepareRows);
+    if (job.rounding === Rounding.Format) {
+      const layout = roundedRowLayout(treatment as Format, weights.layout);
+      job.coded = layout.describe(frame, frame.reserve(prepareTiles * layout.bytes), 1);
+      job.codedBytes = layout.bytes;
+    }
     job.operandBytes = operandBytes(method, blocks);
     // Operand rows may be interleaved in fours.
     job.operands = frame.reserve(4 * Math.ceil((rows.length * method.planes) / 4) * job.operandBytes);
     // With more outliers than this, the whole row is faster in binary32.
     job.maxOutliers = hasOutliers ? Math.ceil(blocks / 4) : 0;
-    job.reportBytes = 8 + (hasOutliers ? job.maxOutliers * OUTLIER_BYTES + 4 * blocks : 0);
+    job.reportBytes = REPORT_BYTES + (hasOutliers ? job.maxOutliers * OUTLIER_BYTES + 4 * blocks : 0);
     job.reports = frame.reserve(rows.length * job.reportBytes);
     job.prepareRows = tiling.prepareRows;
     job.tileRows = tiling.tileRows;
@@ -138,11 +158,9 @@ function runPass(
     const address = frame.put(writeProduct, job);
     for (let index = 0; index < rows.length; index++) arena.words[job.rowList / 4 + index] = rows[index];
 
-    if (hasOutliers && !measured[weights.index]) {
-      pool.run(arena, "measureColumns", address, Math.ceil(blocks / NORM_BLOCKS));
-      measured[weights.index] = 1;
-    }
-    pool.run(arena, "prepare", address, Math.ceil(rows.length / tiling.prepareRows));
+    if (hasOutliers)
+      weights.ensureNorms(() => pool.run(arena, "measureColumns", address, Math.ceil(blocks / NORM_BLOCKS)));
+    pool.run(arena, "prepare", address, prepareTiles);
     const unfit =
       method === EXACT ? [] : rows.filter((_, index) => arena.words[(job.reports + index * job.reportBytes) / 4]);
     if (unfit.length < rows.length) pool.run(arena, "multiply", address, tiling.tiles, meanwhile);
@@ -181,8 +199,9 @@ export function runProduct(request: ProductRequest): void {
     for (let first = 0; first < m; first += slab) {
       const end = Math.min(m, first + slab);
       Frame.with(arena, (frame) => {
-        job.firstCodedRow = first;
-        if (!(x instanceof StoredMatrix)) {
+        if (x instanceof StoredMatrix) {
+          job.firstCodedRow = first;
+        } else {
           const input = new Window(frame, x, slab * k * x.BYTES_PER_ELEMENT);
           job.values = stageRows(frame, input, x.BYTES_PER_ELEMENT, k, first, end);
           input.copyIn();
@@ -193,8 +212,8 @@ export function runProduct(request: ProductRequest): void {
         const rows: number[] = [];
         for (let row = 0; row < end - first; row++) rows.push(row);
         const meanwhile = touchesEarly ? () => touchPages(out, first * n, end * n) : undefined;
-        const unfit = runPass(job, weights, chooseMethod(treatment, m, weights), rows, meanwhile);
-        if (unfit.length > 0) runPass(job, weights, EXACT, unfit);
+        const unfit = runPass(job, request, chooseMethod(treatment, m, weights), rows, meanwhile);
+        if (unfit.length > 0) runPass(job, request, EXACT, unfit);
         output.copyOut();
       });
     }

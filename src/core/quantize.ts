@@ -1,50 +1,64 @@
-import { FORMAT_NAMES, FORMATS, type Format, type FormatName, type ScaleRuleName } from "../formats/formats.ts";
+import type { Block, Format, FormatName, ScaleRuleName } from "../formats/formats.ts";
 import { Frame } from "../runtime/frame.ts";
-import { ScaleRule } from "../runtime/generated.ts";
+import { ScaleRule, SEARCH_SUM_BYTES } from "../runtime/generated.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { checkChoice, checkLength, checkOptions, checkValues, outOfRange, type Values } from "./arguments.ts";
+import { checkLength, checkOptions, checkValues, outOfRange, type Values } from "./arguments.ts";
+import { MatrixLayout } from "./layout.ts";
+import { checkBlock, checkFormat, checkRule } from "./recipe.ts";
 import { checkShape, dimensionsOf, forShape } from "./shape.ts";
 import { Storage, type StoredMatrix } from "./storage.ts";
-import { type CallerRows, valueRows, walk } from "./walk.ts";
+import { type CallerRows, valueRows, type WalkPlan, walk, walkForFindings } from "./walk.ts";
 
 export interface QuantizeOptions {
   /** `[K]`, `[N, K]` or `[E, N, K]`. Blocks run along K. */
   readonly shape: readonly number[];
   readonly format: FormatName;
-  /** How each block's scale is chosen. The default is `"floor"` for MXFP4 and `"absmax"` for NVFP4. */
+  /** How each block's scale is chosen: one of `FORMATS[format].scaleRules`, by default the first. */
   readonly scale?: ScaleRuleName;
-  /** Values that share a scale. Both formats fix it, at 32 and 16. */
-  readonly block?: number;
+  /** The values that share a scale. For FP8 and HiF8 the default is `"row"`. Other formats fix it. */
+  readonly block?: Block | number;
 }
 
-export function checkFormat(name: string, format: unknown): Format {
-  checkChoice(name, format, FORMAT_NAMES);
-  return FORMATS[format];
-}
+const INFINITY_BITS = 0x7f800000;
 
-export function checkBlock(name: string, block: unknown, format: Format): void {
-  if (block !== undefined && block !== format.group)
-    throw outOfRange(name, `${format.group} for ${format.name}`, block);
-}
-
-/** NaN if a value is not finite. */
-function findTensorScale(runtime: Runtime, frame: Frame, matrix: StoredMatrix, rows: CallerRows): number {
+/** Sets the tensor scale, and any binary32 grid. Returns false if a value is not finite. */
+function survey(frame: Frame, matrix: StoredMatrix, plan: Omit<WalkPlan, "kernel">): boolean {
   const { arena } = frame;
+  const { pool } = matrix.storage.runtime;
+  const { format, cellRows, cellsAcross } = matrix.layout;
+  const isSerial = format.scaling === "f32";
   let largest = -1;
-  let scale = 1;
-  walk(runtime.pool, frame, {
-    kernel: "survey",
-    matrix: matrix.describe(frame),
+  const onResult = (address: number): void => {
+    if (arena.words[address / 4] <= largest) return;
+    largest = arena.words[address / 4];
+    matrix.tensorScale = arena.floats[address / 4 + 1];
+  };
+  walk(pool, frame, { ...plan, kernel: "survey", isSerial, onResult });
+  if (largest >= INFINITY_BITS) return false;
+  if (isSerial && plan.argument === ScaleRule.search) {
+    const sums = frame.reserve((cellRows === 1 ? 1 : cellsAcross) * SEARCH_SUM_BYTES);
+    walk(pool, frame, { ...plan, kernel: "weigh", isSerial, sums });
+  }
+  return true;
+}
+
+/** Returns what the kernel found in the codes, or undefined if the format cannot hold the values. */
+function quantizeMatrix(frame: Frame, matrix: StoredMatrix, rows: CallerRows, rule: number): number | undefined {
+  const { layout } = matrix;
+  const plan = {
     first: 0,
-    end: matrix.layout.rows * matrix.layout.blocks,
+    end: layout.rows * layout.blocks,
+    unitRowBlocks: layout.unitRowBlocks,
     rows,
-    onResult(address) {
-      if (arena.words[address / 4] <= largest) return;
-      largest = arena.words[address / 4];
-      scale = arena.floats[address / 4 + 1];
-    },
+    argument: rule,
+  };
+  if (!layout.format.takesSpecials && !survey(frame, matrix, { ...plan, matrix: matrix.describe(frame) }))
+    return undefined;
+  return walkForFindings(matrix.storage.runtime.pool, frame, {
+    ...plan,
+    kernel: "quantize",
+    matrix: matrix.describe(frame),
   });
-  return scale;
 }
 
 function notFinite(values: Values, columns: number, format: Format): RangeError {
@@ -62,43 +76,33 @@ export function quantize(runtime: Runtime, values: unknown, options: QuantizeOpt
   checkOptions("options", options, ["shape", "format", "scale", "block"]);
   const shape = checkShape("shape", options.shape);
   const format = checkFormat("format", options.format);
-  const { scale = format.scaleRules[0] } = options;
-  checkChoice(`scale for ${format.name}`, scale, format.scaleRules);
-  checkBlock("block", options.block, format);
+  const rule = checkRule(options.scale, format);
+  const block = checkBlock("block", options.block, format);
   const dimensions = dimensionsOf(shape);
-  const { count, rows, columns, blocks } = dimensions;
+  const { count, rows, columns } = dimensions;
   checkLength("values", values, count * rows * columns, forShape(shape));
 
-  const storage = new Storage(runtime, format, dimensions, (matrix) =>
-    Frame.with(matrix.storage.arena, (frame) => {
-      const source = valueRows(values, columns, matrix.index * rows);
-      if (format.hasTensorScale) matrix.tensorScale = findTensorScale(runtime, frame, matrix, source);
-      if (Number.isNaN(matrix.tensorScale)) throw notFinite(values, columns, format);
-      walk(runtime.pool, frame, {
-        kernel: "quantize",
-        matrix: matrix.describe(frame),
-        first: 0,
-        end: rows * blocks,
-        rows: source,
-        argument: ScaleRule[scale],
-      });
-    }),
-  );
+  const storage = new Storage(runtime, new MatrixLayout(format, block, dimensions), count, (matrix) => {
+    const source = valueRows(values, columns, matrix.index * rows);
+    const findings = Frame.with(matrix.storage.arena, (frame) => quantizeMatrix(frame, matrix, source, rule));
+    if (findings === undefined) throw notFinite(values, columns, format);
+    return findings;
+  });
   return [storage, shape];
 }
 
 /** Writes rows `begin` to `end` of a matrix to `out`, from its row `outRow` on. */
 export function dequantizeRows(matrix: StoredMatrix, begin: number, end: number, out: Values, outRow: number): void {
   const { arena, runtime } = matrix.storage;
-  const { columns, blocks } = matrix.layout;
+  const { columns, blocks, unitRowBlocks } = matrix.layout;
   Frame.with(arena, (frame) =>
     walk(runtime.pool, frame, {
       kernel: "dequantize",
       matrix: matrix.describe(frame),
       first: begin * blocks,
       end: end * blocks,
-      rows: valueRows(out, columns, outRow - begin),
-      writes: true,
+      unitRowBlocks,
+      rows: { ...valueRows(out, columns, outRow - begin), isWritten: true },
     }),
   );
 }

@@ -1,60 +1,18 @@
-import { elementBytes, type Format, scaleBytes } from "../formats/formats.ts";
-import { type Arena, align } from "../runtime/arena.ts";
+import type { Arena } from "../runtime/arena.ts";
 import type { Frame } from "../runtime/frame.ts";
-import { BLOCK, Decoder, PANEL, writeMatrix } from "../runtime/generated.ts";
+import { HAS_SPECIALS, ORDINARY_EXPONENT } from "../runtime/generated.ts";
 import type { Allocation, Runtime } from "../runtime/runtime.ts";
-import type { Dimensions } from "./shape.ts";
+import type { MatrixLayout } from "./layout.ts";
 
-/** With fewer rows, column norms would add over 3% to a matrix, and 16-bit activations would gain little. */
-const MIN_ROWS_FOR_NORMS = 64;
+/** Bits of a matrix's traits, beside `HAS_SPECIALS`. */
+const HAS_EXTREME_SCALES = 16;
+const HAS_MEASURED_NORMS = 32;
 
-/** Sizes of one matrix's arrays, which lie one after the other. The layout within them is in assembly/layout.ts. */
-export class MatrixLayout {
-  readonly format: Format;
-  readonly rows: number;
-  readonly columns: number;
-  /** Blocks in a row. */
-  readonly blocks: number;
-  readonly scalesOffset: number;
-  /** The size of elements and scales together. */
-  readonly codeBytes: number;
-  readonly bytes: number;
+const [LEAST_ORDINARY, MOST_ORDINARY] = [2 ** -ORDINARY_EXPONENT, 2 ** ORDINARY_EXPONENT];
 
-  constructor(format: Format, { rows, columns, blocks }: Omit<Dimensions, "count">) {
-    this.format = format;
-    this.rows = rows;
-    this.columns = columns;
-    this.blocks = blocks;
-    const values = Math.ceil((rows * blocks) / PANEL) * PANEL * BLOCK;
-    this.scalesOffset = elementBytes(format, values);
-    this.codeBytes = this.scalesOffset + scaleBytes(format, values);
-    this.bytes = align(this.codeBytes + (this.hasNorms ? blocks * BLOCK : 0));
-  }
-
-  get hasNorms(): boolean {
-    return this.rows >= MIN_ROWS_FOR_NORMS;
-  }
-
-  /** Stores the `Matrix` record for such a matrix at `address`, and returns the record's address. */
-  describe(frame: Frame, address: number, tensorScale: number): number {
-    return frame.put(writeMatrix, {
-      decoder: Decoder[this.format.name],
-      rows: this.rows,
-      blocks: this.blocks,
-      elements: address,
-      scales: address + this.scalesOffset,
-      tables: frame.arena.tables(this.format),
-      tensorScale,
-    });
-  }
-
-  /** Zeroes the last tile, whose spare slots nothing else writes. */
-  clearLastTile(arena: Arena, address: number): void {
-    const scales = address + this.scalesOffset;
-    const end = address + this.codeBytes;
-    arena.bytes.fill(0, scales - elementBytes(this.format, PANEL * BLOCK), scales);
-    arena.bytes.fill(0, end - scaleBytes(this.format, PANEL * BLOCK), end);
-  }
+function isExtreme(scale: number): boolean {
+  const size = Math.abs(scale);
+  return size !== 0 && !(size >= LEAST_ORDINARY && size <= MOST_ORDINARY);
 }
 
 /** The memory of a tensor and its views: a stack of matrices. It is freed when none of them is reachable. */
@@ -62,23 +20,22 @@ export class Storage {
   readonly runtime: Runtime;
   readonly layout: MatrixLayout;
   readonly tensorScales: Float32Array;
-  /** Nonzero for each matrix whose column norms have been measured. */
-  readonly measured: Uint8Array;
+  readonly traits: Uint8Array;
   isFreed = false;
   readonly #allocation: Allocation;
 
-  /** `fill` writes the matrices. If it throws, the memory is freed. */
-  constructor(runtime: Runtime, format: Format, dimensions: Dimensions, fill: (matrix: StoredMatrix) => void) {
+  /** `fill` writes a matrix, and returns what the kernel found in its codes. If it throws, the memory is freed. */
+  constructor(runtime: Runtime, layout: MatrixLayout, count: number, fill: (matrix: StoredMatrix) => number) {
     this.runtime = runtime;
-    this.layout = new MatrixLayout(format, dimensions);
-    this.tensorScales = new Float32Array(dimensions.count).fill(1);
-    this.measured = new Uint8Array(dimensions.count);
-    this.#allocation = runtime.allocate(dimensions.count * this.layout.bytes, this);
+    this.layout = layout;
+    this.tensorScales = new Float32Array(count).fill(1);
+    this.traits = new Uint8Array(count);
+    this.#allocation = runtime.allocate(count * layout.bytes, this);
     try {
-      for (let index = 0; index < dimensions.count; index++) {
+      for (let index = 0; index < count; index++) {
         const matrix = new StoredMatrix(this, index);
-        this.layout.clearLastTile(this.arena, matrix.address);
-        fill(matrix);
+        layout.clearLastTile(this.arena, matrix.address);
+        this.traits[index] = (fill(matrix) & HAS_SPECIALS) | (this.#hasExtremeScales(matrix) ? HAS_EXTREME_SCALES : 0);
       }
     } catch (error) {
       this.free();
@@ -97,6 +54,15 @@ export class Storage {
   free(): void {
     if (!this.isFreed) this.runtime.free(this.#allocation);
     this.isFreed = true;
+  }
+
+  #hasExtremeScales({ address, tensorScale }: StoredMatrix): boolean {
+    const { format, scalesOffset, cells } = this.layout;
+    if (format.scaling !== "f32") return isExtreme(tensorScale);
+    const { floats } = this.arena;
+    for (let at = (address + scalesOffset) / 4, end = at + cells; at < end; at++)
+      if (isExtreme(floats[at])) return true;
+    return false;
   }
 }
 
@@ -120,6 +86,26 @@ export class StoredMatrix {
 
   set tensorScale(scale: number) {
     this.storage.tensorScales[this.index] = scale;
+  }
+
+  /** Whether an element is NaN or infinite, in a type whose decoder must then take care. */
+  get hasSpecials(): boolean {
+    return this.#has(HAS_SPECIALS);
+  }
+
+  /** Whether a binary32 scale may make weights subnormal, or nearly overflow. */
+  get hasExtremeScales(): boolean {
+    return this.#has(HAS_EXTREME_SCALES);
+  }
+
+  /** Calls `measure` unless the column norms are stored already. */
+  ensureNorms(measure: () => void): void {
+    if (!this.#has(HAS_MEASURED_NORMS)) measure();
+    this.storage.traits[this.index] |= HAS_MEASURED_NORMS;
+  }
+
+  #has(trait: number): boolean {
+    return (this.storage.traits[this.index] & trait) !== 0;
   }
 
   /** The address of its `Matrix` record. A kernel sees one memory, so a matrix from another arena is copied over. */

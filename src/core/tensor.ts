@@ -1,4 +1,4 @@
-import type { FormatName } from "../formats/formats.ts";
+import type { Block, FormatName } from "../formats/formats.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { checkInteger, checkOptions, describe, outputArray, type Values, wrongType } from "./arguments.ts";
 import { exportParts, type Parts } from "./parts.ts";
@@ -17,6 +17,8 @@ export interface DequantizeOptions<Out extends Values = Values> {
 export class Tensor {
   readonly format: FormatName;
   readonly shape: readonly number[];
+  /** For FP8 and HiF8, the values that share a scale. */
+  readonly block: Block | undefined;
   /** The memory it really holds, padding included. A view gives its share. */
   readonly byteLength: number;
   readonly #storage: Storage;
@@ -28,6 +30,7 @@ export class Tensor {
   constructor(storage: Storage, shape: readonly number[], viewed?: number) {
     this.format = storage.layout.format.name;
     this.shape = shape;
+    this.block = storage.layout.block;
     this.byteLength = dimensionsOf(shape).count * storage.layout.bytes;
     this.#storage = storage;
     this.#viewed = viewed;

@@ -17,6 +17,8 @@ export interface CallerRows {
   readonly blockBytes: number;
   /** Where in the array, in bytes, the matrix's row 0 lies. It is negative if the array begins with a later row. */
   readonly offset: number;
+  /** Whether the kernel writes it, and does not read it. */
+  readonly isWritten?: boolean;
 }
 
 /** `firstRow` is the row of `values` that is the matrix's row 0. */
@@ -35,8 +37,11 @@ export interface WalkPlan {
   readonly argument?: number;
   readonly rows?: CallerRows;
   readonly otherRows?: CallerRows;
-  /** Whether the kernel writes the arrays, and does not read them. */
-  readonly writes?: boolean;
+  readonly sums?: number;
+  /** For HiF4, the blocks in a row. No slab parts the two of a unit. */
+  readonly unitRowBlocks?: number;
+  /** Whether the blocks must be visited in order. The slabs are then of a fixed size, and one tile each. */
+  readonly isSerial?: boolean;
   /** Takes the address of each tile's result, in order. */
   readonly onResult?: (address: number) => void;
 }
@@ -45,12 +50,14 @@ export interface WalkPlan {
 class StagedRows {
   readonly window: Window;
   readonly record: number;
+  readonly isWritten: boolean;
   readonly #frame: Frame;
   readonly #rows: CallerRows;
 
   constructor(frame: Frame, rows: CallerRows, slabBlocks: number) {
     this.window = new Window(frame, rows.array, slabBlocks * rows.blockBytes);
     this.record = frame.reserve(writeRows.bytes);
+    this.isWritten = rows.isWritten === true;
     this.#frame = frame;
     this.#rows = rows;
   }
@@ -84,30 +91,35 @@ class Slab {
     this.#arrays = [plan.rows, plan.otherRows].map((rows) => rows && new StagedRows(frame, rows, blocks));
   }
 
-  load(first: number): void {
+  /** Returns the block after its last. */
+  load(first: number): number {
     const plan = this.#plan;
-    const end = Math.min(first + this.#blocks, plan.end);
-    this.tiles = Math.ceil((end - first) / TILE_BLOCKS);
+    let end = Math.min(first + this.#blocks, plan.end);
+    if (plan.unitRowBlocks) end -= (end % plan.unitRowBlocks) % 2;
+    const tileBlocks = plan.isSerial ? this.#blocks : TILE_BLOCKS;
+    this.tiles = Math.ceil((end - first) / tileBlocks);
     for (const rows of this.#arrays) {
       const window = rows?.moveTo(first, end);
-      if (!plan.writes) window?.copyIn();
+      if (!rows?.isWritten) window?.copyIn();
     }
     writeWalk(this.#frame.arena, this.job / 4, {
       matrix: plan.matrix,
       otherMatrix: plan.otherMatrix ?? 0,
       first,
       end,
-      tileBlocks: TILE_BLOCKS,
+      tileBlocks,
       rows: this.#arrays[0]?.record ?? 0,
       otherRows: this.#arrays[1]?.record ?? 0,
       argument: plan.argument ?? 0,
+      sums: plan.sums ?? 0,
       results: this.results,
     });
+    return end;
   }
 
   unload(): void {
-    const { writes, onResult } = this.#plan;
-    if (writes) for (const rows of this.#arrays) rows?.window.copyOut();
+    const { onResult } = this.#plan;
+    for (const rows of this.#arrays) if (rows?.isWritten) rows.window.copyOut();
     if (onResult) for (let tile = 0; tile < this.tiles; tile++) onResult(this.results + 8 * tile);
   }
 }
@@ -120,26 +132,40 @@ export function walk(pool: Pool, { arena }: Frame, plan: WalkPlan): void {
   const { kernel, first, end } = plan;
   if (first === end) return;
   const hasArrays = plan.rows !== undefined || plan.otherRows !== undefined;
-  const blocks = Math.min(end - first, hasArrays ? pool.threads * SLAB_TILES * TILE_BLOCKS : Infinity);
+  const blocks = Math.min(
+    end - first,
+    hasArrays ? (plan.isSerial ? 1 : pool.threads) * SLAB_TILES * TILE_BLOCKS : Infinity,
+  );
   Frame.with(arena, (frame) => {
     let current = new Slab(frame, plan, blocks);
     if (pool.threads === 1 || blocks === end - first) {
-      for (let start = first; start < end; start += blocks) {
-        current.load(start);
+      for (let start = first; start < end; ) {
+        start = current.load(start);
         pool.run(arena, kernel, current.job, current.tiles);
         current.unload();
       }
       return;
     }
     let other = new Slab(frame, plan, blocks);
-    current.load(first);
-    for (let start = first; start < end; start += blocks) {
+    let next = current.load(first);
+    for (let isFirst = true, hasMore = true; hasMore; isFirst = false) {
+      hasMore = next < end;
       pool.run(arena, kernel, current.job, current.tiles, () => {
-        if (start > first) other.unload();
-        if (start + blocks < end) other.load(start + blocks);
+        if (!isFirst) other.unload();
+        if (hasMore) next = other.load(next);
       });
       [current, other] = [other, current];
     }
     other.unload();
   });
+}
+
+/** `walk`, for a kernel whose results are made of `HAS_SPECIALS` and `HAS_BAD_CODES`. Returns them all together. */
+export function walkForFindings(pool: Pool, frame: Frame, plan: WalkPlan): number {
+  let findings = 0;
+  const onResult = (address: number): void => {
+    findings |= frame.arena.words[address / 4];
+  };
+  walk(pool, frame, { ...plan, onResult });
+  return findings;
 }

@@ -1,12 +1,10 @@
-import { FORMAT_NAMES, FORMATS, type Format } from "../formats/formats.ts";
-import { decodeTables, TABLE_BYTES } from "../formats/tables.ts";
+import type { Element } from "../formats/elements.ts";
+import { codecAddress, storeCodec } from "./codecs.ts";
 import { FreeList } from "./free-list.ts";
-import { Decoder, SCRATCH_BYTES } from "./generated.ts";
+import { SCRATCH_BYTES } from "./generated.ts";
 
 const PAGE = 65536;
 const ALIGNMENT = 64;
-/** The kernels' static data lies below this. */
-const TABLES = PAGE / 2;
 const STACK_BYTES = 16 * PAGE;
 /** Kernels read a little past the ends of their inputs, so this much always follows the last allocation. */
 const OVERRUN = PAGE;
@@ -29,6 +27,7 @@ export class Arena {
   readonly stackEnd: number;
   readonly #capacity: number;
   readonly #heap: FreeList;
+  readonly #codecs = new Set<Element>();
 
   constructor(index: number, threads: number, capacity: number) {
     this.index = index;
@@ -39,15 +38,17 @@ export class Arena {
     const initial = Math.ceil((this.stackEnd + OVERRUN) / PAGE);
     this.memory = new WebAssembly.Memory({ initial, maximum: capacity / PAGE, shared: threads > 1 });
     this.#view();
-    for (const name of FORMAT_NAMES) this.bytes.set(decodeTables(FORMATS[name]), this.tables(FORMATS[name]));
   }
 
   scratch(thread: number): number {
     return PAGE + thread * SCRATCH_BYTES;
   }
 
-  tables(format: Format): number {
-    return TABLES + Decoder[format.name] * TABLE_BYTES;
+  /** The address of a type's `Codec` record, which is written when it is first needed. */
+  codec(element: Element): number {
+    if (!this.#codecs.has(element)) storeCodec(this, element);
+    this.#codecs.add(element);
+    return codecAddress(element);
   }
 
   /** Returns undefined if there is no room that leaves `headroom` bytes at the top. `bytes` is a result of `align`. */

@@ -1,7 +1,7 @@
 import { Arena, outOfMemory } from "./arena.ts";
 import type { Simd } from "./binaries.ts";
 import { Pool } from "./pool.ts";
-import { TUNINGS, type Tuning } from "./tuning.ts";
+import { multipliesSubnormalsQuickly, TUNINGS, type Tuning } from "./tuning.ts";
 
 /** Memory that holds a tensor. */
 export interface Allocation {
@@ -33,6 +33,8 @@ export class Runtime {
   readonly pool: Pool;
   tuning: Tuning = TUNINGS.plain;
   bytesInUse = 0;
+  /** Tests set this. Otherwise it is measured when it is first needed. */
+  quickSubnormals: boolean | undefined;
   readonly #settings: RuntimeSettings;
   readonly arenas: Arena[] = [];
   readonly #forgotten = new FinalizationRegistry<Allocation>((allocation) => this.free(allocation));
@@ -48,6 +50,11 @@ export class Runtime {
 
   get isDisposed(): boolean {
     return this.arenas.length === 0;
+  }
+
+  get hasQuickSubnormals(): boolean {
+    this.quickSubnormals ??= multipliesSubnormalsQuickly(this.module, this.arenas[0].memory);
+    return this.quickSubnormals;
   }
 
   /** The memory is freed when `owner` is collected, if it has not been by then. `bytes` is a result of `align`. */

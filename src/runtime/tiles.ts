@@ -5,7 +5,10 @@
 // a ticket knows that the description it has just read belongs to that ticket.
 
 export const KERNELS = [
+  "encode",
+  "decode",
   "survey",
+  "weigh",
   "quantize",
   "dequantize",
   "importParts",

@@ -25,3 +25,21 @@ export function tuningFor(module: WebAssembly.Module, memory: WebAssembly.Memory
   if (dot === 2 * -32768) return TUNINGS.bytePairs;
   return dot === 4 * -128 * 255 ? TUNINGS.bytes : TUNINGS.onlyBytes;
 }
+
+/** Enough that a slow CPU takes over a millisecond, which even a coarse clock shows. A quick one takes a twentieth. */
+const TIMED_PRODUCTS = 40_000;
+
+/**
+ * Many Intel CPUs take over a hundred cycles to multiply a subnormal, and only timing shows it. The answer decides how
+ * FP8, FP6 and F16 are decoded, and changes no result.
+ */
+export function multipliesSubnormalsQuickly(module: WebAssembly.Module, memory: WebAssembly.Memory): boolean {
+  const { exports } = new WebAssembly.Instance(module, { env: { memory } });
+  const time = (value: number): number => {
+    const start = performance.now();
+    (exports.multiplyOften as (value: number, times: number) => number)(value, TIMED_PRODUCTS);
+    return performance.now() - start;
+  };
+  // An interruption can only make a run slower.
+  return [1, 2, 3].some(() => time(2 ** -140) <= 2 * Math.min(time(1), time(1)) + 0.1);
+}

@@ -1,0 +1,59 @@
+import { Care } from "../abi";
+import { HIGH_HALF } from "../constants";
+import { Simd } from "../simd";
+
+const EVEN_BYTES_FIRST = memory.data<u8>([0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15], 16);
+
+/**
+ * All that the kernels of `multiply` know of an element type. They are generic over this, and reach it through
+ * `changetype<D>(0)`: the classes have no state, and every call is inlined.
+ *
+ * A vector of codes is a quad: four columns of four rows, a row in each 32-bit lane. It becomes floats in stages, each a
+ * method, as engines do not share repeated work. `first` and `second` are the first two of the codec's `lookUps`, which
+ * kernels hold in registers. Types of 16 bits begin at `column`.
+ */
+export interface Decoder {
+  bits(): u32;
+  /** Whether `Care` makes a difference. */
+  needsCare(): bool;
+  /** The codes, rearranged if `pair` needs it. */
+  arrange(care: Care, codes: v128): v128;
+  /** Work that the next two share. */
+  key(care: Care, codes: v128): v128;
+  /** Two bytes for each code. `doublings` is where a HiF4 quad's are staged. */
+  low(care: Care, codes: v128, key: v128, first: v128, second: v128, lookUps: usize, doublings: usize): v128;
+  high(care: Care, codes: v128, key: v128, second: v128, lookUps: usize): v128;
+  /** Columns 0 and 2 (`part` 0), or 1 and 3, in 16-bit lanes. */
+  pair(care: Care, low: v128, high: v128, part: i32): v128;
+  /** The last argument of `column`, held in a register. */
+  columnMask(care: Care): v128;
+  /** The first (`part` 0) or second column of a pair as binary32, short of the codec's gain. */
+  column(care: Care, pair: v128, part: i32, mask: v128): v128;
+}
+
+/** A type whose elements are all small whole numbers of one unit. */
+export interface IntegerDecoder extends Decoder {
+  /** Whether `integers` are valid 7-bit operands. */
+  fitsSevenBits(): bool;
+  /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is the first of `lookUps`. */
+  integers(codes: v128, table: v128, lookUps: usize, doublings: usize): v128;
+}
+
+/** The last stage of a `Decoder` whose pairs are BF16 values. A method that is overridden could not be inlined. */
+export class Bf16Columns {
+  @inline columnMask(_care: Care): v128 {
+    return v128.load32_splat(HIGH_HALF);
+  }
+
+  @inline column(_care: Care, pair: v128, part: i32, mask: v128): v128 {
+    return part === 0 ? i32x4.shl(pair, 16) : v128.and(pair, mask);
+  }
+
+  /**
+   * Moves each row's columns 0 and 2 to the low half, so that zipping two bytes for each puts the row back in its own
+   * lane. It is a look-up, as engines rebuild the pattern of a shuffle each time.
+   */
+  @inline static split(codes: v128): v128 {
+    return Simd.lookUp(codes, v128.load(EVEN_BYTES_FIRST));
+  }
+}

@@ -1,0 +1,204 @@
+// The decoders that give only floats. src/runtime/look-ups.ts makes their tables.
+//
+// Unless they may be quick, those of a byte first normalize: a magnitude becomes a byte of exponent and mantissa whose
+// lowest exponent is 1, so that nothing but zero has a binary32 exponent of 0. The byte above has the sign.
+
+import { Care } from "../abi";
+import { BYTE_MAGNITUDES, BYTE_SIGNS, HIGH_HALF, LOW_NIBBLES } from "../constants";
+import { F16 } from "../elements/f16";
+import { Simd } from "../simd";
+import { Bf16Columns } from "./decoder";
+
+const NIBBLE_DOUBLER = memory.data<u32>([0x00110011]);
+const E3M2_FIELDS = memory.data<u32>([0x83e00000]);
+const E4M3_FIELDS = memory.data<u32>([0x87f00000]);
+const E5M2_FIELDS = memory.data<u32>([0x8fe00000]);
+
+/**
+ * An IEEE-like type in the top bits of a byte. `Self` gives its `bits`, and its `mantissaBits` down to the byte's end.
+ * The first table has what normalizing adds to magnitudes 0 to 15, and so to all above. The second is the mask of a
+ * magnitude, and the third is the largest finite one.
+ */
+class MinifloatDecoder<Self> {
+  @inline needsCare(): bool {
+    return true;
+  }
+
+  @inline arrange(care: Care, codes: v128): v128 {
+    return care === Care.Quick ? codes : Bf16Columns.split(codes);
+  }
+
+  @inline key(_care: Care, codes: v128): v128 {
+    return codes;
+  }
+
+  @inline low(care: Care, codes: v128, _key: v128, additions: v128, mask: v128, lookUps: usize, _at: usize): v128 {
+    if (care === Care.Quick) return codes;
+    const magnitudes = v128.and(codes, mask);
+    const index = i8x16.min_u(magnitudes, v128.load32_splat(LOW_NIBBLES));
+    const normalized = i8x16.add(magnitudes, Simd.lookUp(additions, index));
+    if (care === Care.Normalized) return normalized;
+    const exponent = i8x16.splat(<i8>((<i32>0xff) << changetype<Self>(0).mantissaBits()));
+    return v128.or(normalized, v128.and(i8x16.gt_s(magnitudes, v128.load(lookUps, 32)), exponent));
+  }
+
+  @inline high(care: Care, codes: v128, _key: v128, mask: v128, lookUps: usize): v128 {
+    if (care === Care.Quick) return codes;
+    const mantissaBits = changetype<Self>(0).mantissaBits();
+    const signs = i16x8.shr_u(v128.and(codes, v128.load32_splat(BYTE_SIGNS)), 7 - mantissaBits);
+    if (care === Care.Normalized) return signs;
+    const isSpecial = i8x16.gt_s(v128.and(codes, mask), v128.load(lookUps, 32));
+    return v128.or(signs, v128.and(isSpecial, i8x16.splat(<i8>(((<i32>1) << mantissaBits) - 1))));
+  }
+
+  /** The quick way leaves subnormals as they are, with copies of the sign above them and other codes below. */
+  @inline pair(care: Care, low: v128, high: v128, part: i32): v128 {
+    const mantissaBits = changetype<Self>(0).mantissaBits();
+    if (care === Care.Quick) return i16x8.shr_s(part === 0 ? i16x8.shl(low, 8) : low, mantissaBits + 1);
+    return i16x8.shl(Simd.zipBytes(low, high, part), 7 - mantissaBits);
+  }
+
+  @inline columnMask(care: Care): v128 {
+    return v128.load32_splat(care === Care.Quick ? changetype<Self>(0).quickMask() : HIGH_HALF);
+  }
+
+  @inline column(care: Care, pair: v128, part: i32, mask: v128): v128 {
+    if (part === 1) return v128.and(pair, mask);
+    return care === Care.Quick ? v128.and(i32x4.shl(pair, 16), mask) : i32x4.shl(pair, 16);
+  }
+}
+
+@final
+export class E3m2Decoder extends MinifloatDecoder<E3m2Decoder> {
+  @inline bits(): u32 {
+    return 6;
+  }
+
+  @inline mantissaBits(): i32 {
+    return 4;
+  }
+
+  @inline quickMask(): usize {
+    return E3M2_FIELDS;
+  }
+}
+
+@final
+export class E4m3Decoder extends MinifloatDecoder<E4m3Decoder> {
+  @inline bits(): u32 {
+    return 8;
+  }
+
+  @inline mantissaBits(): i32 {
+    return 3;
+  }
+
+  @inline quickMask(): usize {
+    return E4M3_FIELDS;
+  }
+}
+
+@final
+export class E5m2Decoder extends MinifloatDecoder<E5m2Decoder> {
+  @inline bits(): u32 {
+    return 8;
+  }
+
+  @inline mantissaBits(): i32 {
+    return 2;
+  }
+
+  @inline quickMask(): usize {
+    return E5M2_FIELDS;
+  }
+}
+
+/**
+ * Normalized with three mantissa bits, HiF8's magnitudes take nine bits. They are stored in classes of sixteen. In all
+ * but the first, they are a base plus any setting of four adjacent bits, which the low nibble holds in rotation. Tables
+ * by class give those bits' mask, the base, and the byte above; the fourth table has the first class whole.
+ */
+@final
+export class Hif8Decoder extends Bf16Columns {
+  @inline bits(): u32 {
+    return 8;
+  }
+
+  @inline needsCare(): bool {
+    return true;
+  }
+
+  @inline arrange(_care: Care, codes: v128): v128 {
+    return Bf16Columns.split(codes);
+  }
+
+  /** The class, with the sign. */
+  @inline key(_care: Care, codes: v128): v128 {
+    return v128.and(i16x8.shr_u(codes, 4), v128.load32_splat(LOW_NIBBLES));
+  }
+
+  @inline low(care: Care, codes: v128, key: v128, masks: v128, bases: v128, lookUps: usize, _at: usize): v128 {
+    const nibbles = v128.and(codes, v128.load32_splat(LOW_NIBBLES));
+    const twice = i16x8.mul(nibbles, v128.load32_splat(NIBBLE_DOUBLER));
+    const regular = i8x16.add(v128.and(twice, Simd.lookUp(masks, key)), Simd.lookUp(bases, key));
+    const magnitudes = v128.and(codes, v128.load32_splat(BYTE_MAGNITUDES));
+    const normalized = v128.or(regular, i8x16.swizzle(v128.load(lookUps, 48), magnitudes));
+    if (care !== Care.Full) return normalized;
+    const infinities = v128.bitselect(i8x16.splat(<i8>0xf8), normalized, i8x16.eq(magnitudes, i8x16.splat(0x7f)));
+    return v128.or(infinities, i8x16.eq(codes, i8x16.splat(<i8>0x80)));
+  }
+
+  @inline high(care: Care, codes: v128, key: v128, _bases: v128, lookUps: usize): v128 {
+    const above = Simd.lookUp(v128.load(lookUps, 32), key);
+    if (care !== Care.Full) return above;
+    // Infinity is stored as 0x7f and 0xff, and NaN as 0x80.
+    const isInfinite = i8x16.eq(v128.or(codes, i8x16.splat(<i8>0x80)), i8x16.splat(-1));
+    return v128.or(above, v128.and(v128.or(isInfinite, i8x16.eq(codes, i8x16.splat(<i8>0x80))), i8x16.splat(7)));
+  }
+
+  @inline pair(_care: Care, low: v128, high: v128, part: i32): v128 {
+    return i16x8.shl(Simd.zipBytes(low, high, part), 4);
+  }
+}
+
+@final
+export class F16Decoder {
+  @inline bits(): u32 {
+    return 16;
+  }
+
+  @inline needsCare(): bool {
+    return true;
+  }
+
+  @inline columnMask(_care: Care): v128 {
+    return F16.quickMask();
+  }
+
+  @inline column(care: Care, pair: v128, part: i32, mask: v128): v128 {
+    const codes = part === 0 ? i32x4.shl(pair, 16) : pair;
+    return care === Care.Quick ? F16.widenQuickly(codes, mask) : F16.widen(care === Care.Full, codes);
+  }
+}
+
+@final
+export class Bf16Decoder extends Bf16Columns {
+  @inline bits(): u32 {
+    return 16;
+  }
+
+  @inline needsCare(): bool {
+    return false;
+  }
+}
+
+@final
+export class F32Decoder extends Bf16Columns {
+  @inline bits(): u32 {
+    return 32;
+  }
+
+  @inline needsCare(): bool {
+    return false;
+  }
+}

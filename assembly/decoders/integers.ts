@@ -1,0 +1,146 @@
+// The decoders that give whole numbers. src/runtime/look-ups.ts makes their tables.
+
+import { Care } from "../abi";
+import { Simd } from "../simd";
+import { Bf16Columns } from "./decoder";
+
+const ONE = memory.data<u32>([1]);
+const BYTE_TO_LANE = memory.data<i8>([0, -1, 0, -1, 1, -1, 1, -1, 2, -1, 2, -1, 3, -1, 3, -1], 16);
+const E1M2_TABLE_OFFSET = memory.data<u32>([0x07070707]);
+const E1M2_OFFSET = memory.data<u32>([0x1c1c1c1c]);
+const SIX_BITS = memory.data<u32>([0x3f3f3f3f]);
+const E2M3_UPPER_END = memory.data<u32>([0x30303030]);
+
+/** Its tables are the integers, then the high and low bytes of the values in BF16. */
+@final
+export class E2m1Decoder extends Bf16Columns {
+  @inline bits(): u32 {
+    return 4;
+  }
+
+  @inline fitsSevenBits(): bool {
+    return true;
+  }
+
+  @inline integers(codes: v128, table: v128, _lookUps: usize, _doublings: usize): v128 {
+    return Simd.lookUp(table, codes);
+  }
+
+  @inline needsCare(): bool {
+    return false;
+  }
+
+  @inline arrange(_care: Care, codes: v128): v128 {
+    return Bf16Columns.split(codes);
+  }
+
+  @inline key(_care: Care, codes: v128): v128 {
+    return codes;
+  }
+
+  @inline low(_care: Care, codes: v128, _key: v128, _first: v128, _second: v128, lookUps: usize, _at: usize): v128 {
+    return Simd.lookUp(v128.load(lookUps, 32), codes);
+  }
+
+  @inline high(_care: Care, codes: v128, _key: v128, second: v128, _lookUps: usize): v128 {
+    return Simd.lookUp(second, codes);
+  }
+
+  @inline pair(_care: Care, low: v128, high: v128, part: i32): v128 {
+    return Simd.zipBytes(low, high, part);
+  }
+}
+
+/** Makes floats by converting the integers of `Self`. The second table is the offset in every byte, unless the codes are
+ * signed bytes already. */
+class ConvertingDecoder<Self> {
+  @inline needsCare(): bool {
+    return false;
+  }
+
+  @inline arrange(_care: Care, codes: v128): v128 {
+    return codes;
+  }
+
+  @inline key(_care: Care, codes: v128): v128 {
+    return codes;
+  }
+
+  @inline low(_care: Care, codes: v128, _key: v128, first: v128, second: v128, lookUps: usize, doublings: usize): v128 {
+    if (changetype<Self>(0).bits() === 8) return codes;
+    return i8x16.sub(changetype<Self>(0).integers(codes, first, lookUps, doublings), second);
+  }
+
+  @inline high(_care: Care, codes: v128, _key: v128, _second: v128, _lookUps: usize): v128 {
+    return codes;
+  }
+
+  @inline pair(_care: Care, low: v128, _high: v128, part: i32): v128 {
+    return i16x8.shr_s(part === 0 ? i16x8.shl(low, 8) : low, 8);
+  }
+
+  @inline columnMask(_care: Care): v128 {
+    return v128.load32_splat(ONE);
+  }
+
+  @inline column(_care: Care, pair: v128, part: i32, lowOnes: v128): v128 {
+    return f32x4.convert_i32x4_s(part === 0 ? i32x4.dot_i16x8_s(pair, lowOnes) : i32x4.shr_s(pair, 16));
+  }
+}
+
+/** HiF4's elements, doubled as their flags say. The table gives -7 to 7 as 0 to 14. */
+@final
+export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
+  @inline bits(): u32 {
+    return 4;
+  }
+
+  @inline fitsSevenBits(): bool {
+    return true;
+  }
+
+  /** Two bytes are multiplied as one number. Any borrow between them is repaid, as each ends between 0 and 56. */
+  @inline integers(codes: v128, table: v128, _lookUps: usize, doublings: usize): v128 {
+    const spread = v128.load(BYTE_TO_LANE);
+    const factors = Simd.lookUp(v128.load32_splat(doublings), spread);
+    const signed = i16x8.sub(Simd.lookUp(table, codes), v128.load32_splat(E1M2_TABLE_OFFSET));
+    return i16x8.add(i16x8.mul(signed, factors), v128.load32_splat(E1M2_OFFSET));
+  }
+}
+
+/**
+ * Codes are stored in order of value, with -0 first and +0 at 32. From 16 to 48 they rise by one unit each, and a table
+ * for each end, the first and the third, has what must be added there.
+ */
+@final
+export class E2m3Decoder extends ConvertingDecoder<E2m3Decoder> {
+  @inline bits(): u32 {
+    return 6;
+  }
+
+  @inline fitsSevenBits(): bool {
+    return true;
+  }
+
+  @inline integers(topAligned: v128, table: v128, lookUps: usize, _doublings: usize): v128 {
+    const codes = v128.and(i16x8.shr_u(topAligned, 2), v128.load32_splat(SIX_BITS));
+    const above = i8x16.sub_sat_u(codes, v128.load32_splat(E2M3_UPPER_END));
+    return i8x16.add(i8x16.add(codes, i8x16.swizzle(table, codes)), Simd.lookUp(v128.load(lookUps, 32), above));
+  }
+}
+
+/** The first table is the offset too. */
+@final
+export class Int8Decoder extends ConvertingDecoder<Int8Decoder> {
+  @inline bits(): u32 {
+    return 8;
+  }
+
+  @inline fitsSevenBits(): bool {
+    return false;
+  }
+
+  @inline integers(codes: v128, table: v128, _lookUps: usize, _doublings: usize): v128 {
+    return v128.xor(codes, table);
+  }
+}

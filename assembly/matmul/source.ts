@@ -1,0 +1,60 @@
+// Where `prepare` gets one row of X from.
+
+import { BLOCK, Matrix, Product, Rounding, Rows, ScaleRule, Scaling, Walk } from "../abi";
+import { CHUNK_BYTES, Chunk, decodeBlocks } from "../chunk";
+import { Quantize, Survey, Weigh } from "../convert";
+import { readValues } from "../rows";
+import { Bf16, copy } from "../simd";
+import { walk } from "../walk";
+import { roundToInt8 } from "./encode";
+
+// After the chunk, scratch memory has the records with which a row is quantized.
+const TO_MATRIX = CHUNK_BYTES;
+const TO_ROWS = TO_MATRIX + offsetof<Matrix>();
+const TO_WALK = TO_ROWS + offsetof<Rows>();
+const TO_RESULT = (TO_WALK + offsetof<Walk>() + 7) & ~7;
+const TO_SUMS = TO_RESULT + 8;
+
+/** Quantizes a row of X, as a tensor of its own, into the room that `tile` has for it. */
+export function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): Matrix {
+  const matrix = changetype<Matrix>(scratch + TO_MATRIX);
+  copy(scratch + TO_MATRIX, changetype<usize>(job.coded), offsetof<Matrix>());
+  matrix.elements += tile * job.codedBytes;
+  matrix.scales += tile * job.codedBytes;
+
+  const rows = changetype<Rows>(scratch + TO_ROWS);
+  copy(scratch + TO_ROWS, changetype<usize>(job.values), offsetof<Rows>());
+  rows.origin += row * rows.rowBytes;
+
+  const plan = changetype<Walk>(scratch + TO_WALK);
+  plan.matrix = matrix;
+  plan.first = 0;
+  plan.end = matrix.blocks;
+  plan.tileBlocks = matrix.blocks;
+  plan.rows = rows;
+  plan.argument = job.rule;
+  plan.results = scratch + TO_RESULT;
+  plan.sums = scratch + TO_SUMS;
+
+  if (matrix.scaling === Scaling.e4m3 || matrix.scaling === Scaling.f32) {
+    walk<Survey>(plan, 0, scratch);
+    matrix.tensorScale = load<f32>(plan.results, 4);
+  }
+  if (matrix.scaling === Scaling.f32 && job.rule === ScaleRule.search) walk<Weigh>(plan, 0, scratch);
+  walk<Quantize>(plan, 0, scratch);
+  return matrix;
+}
+
+/** Up to a chunk of activations as the mode sees them. They are blocks of `coded`, or of the job's values if it is null. */
+export function readActivations(job: Product, coded: Matrix, first: u32, count: u32, chunk: usize): usize {
+  const buffer = Chunk.values(chunk);
+  if (changetype<usize>(coded) !== 0) {
+    decodeBlocks(chunk, coded, first, count, buffer);
+    return buffer;
+  }
+  const values = readValues(job.values, first, count, buffer);
+  if (job.rounding === Rounding.None) return values;
+  if (job.rounding === Rounding.Bf16) Bf16.roundAll(buffer, values, count * BLOCK * 4);
+  else roundToInt8(buffer, values, count, Chunk.scales(chunk));
+  return buffer;
+}

@@ -1,0 +1,134 @@
+// The tables of the decoders in assembly/decoders/, which describes them. All come from an element's values.
+
+import { type Element, valueTable } from "../formats/elements.ts";
+import { Decoder } from "./generated.ts";
+
+/** How `multiply` reads an element type. The fields are those of `Codec` in assembly/abi.ts. */
+export interface Decoding {
+  readonly decoder: number;
+  /** Tables of sixteen bytes. */
+  readonly lookUps: readonly (readonly number[])[];
+  /** 0 unless the decoder gives integers. */
+  readonly offset: number;
+  readonly gain: number;
+  readonly quickGain: number;
+  /** The decoder's own code for each code, or for each magnitude of a byte. */
+  readonly stored?: readonly number[];
+}
+
+const sixteen = (entry: (index: number) => number): number[] => Array.from({ length: 16 }, (_, index) => entry(index));
+const bitsOf = (value: number): number => new Uint32Array(Float32Array.of(value).buffer)[0];
+
+/** Sixteen values' BF16 codes: their low bytes, then their high ones. */
+export function bf16Bytes(values: Float32Array): number[][] {
+  return [16, 24].map((shift) => sixteen((code) => bitsOf(values[code]) >>> shift));
+}
+
+/** The codes from 0 to `count`, in order of value. */
+export function codesInOrder(element: Element, count: number): number[] {
+  return Array.from({ length: count }, (_, code) => code).sort((a, b) => element.decode(a) - element.decode(b));
+}
+
+function integers(decoder: number, { minPositive }: Element, offset: number, lookUps: number[][]): Decoding {
+  return { decoder, lookUps, offset, gain: minPositive, quickGain: minPositive };
+}
+
+const unitsOf = (element: Element, code: number): number => element.decode(code) / element.minPositive;
+
+function e2m1(element: Element): Decoding {
+  const offset = element.max / element.minPositive;
+  const [low, high] = bf16Bytes(valueTable(element));
+  const lookUps = [sixteen((code) => unitsOf(element, code) + offset), high, low];
+  return { decoder: Decoder.e2m1, lookUps, offset, gain: 1, quickGain: 1 };
+}
+
+function e1m2(element: Element): Decoding {
+  const largest = element.max / element.minPositive;
+  const lookUps = [sixteen((code) => unitsOf(element, code) + largest), sixteen(() => 4 * largest)];
+  return integers(Decoder.e1m2, element, 4 * largest, lookUps);
+}
+
+function e2m3(element: Element): Decoding {
+  const offset = element.max / element.minPositive;
+  const stored = Array.from({ length: 64 }, (_, code) => (code < 32 ? 32 + code : (64 - code) % 32));
+  const addition = (own: number): number => unitsOf(element, stored.indexOf(own)) + offset - own;
+  const lookUps = [
+    sixteen((own) => addition(own) - addition(48)),
+    sixteen(() => offset),
+    sixteen((i) => addition(48 + i)),
+  ];
+  return { ...integers(Decoder.e2m3, element, offset, lookUps), stored };
+}
+
+function int8(element: Element): Decoding {
+  return integers(Decoder.int8, element, 128, [sixteen(() => 128)]);
+}
+
+/** A magnitude as exponent and `mantissaBits`, with the smallest above zero at exponent 1. */
+function normalize({ minPositive }: Element, magnitude: number, mantissaBits: number): number {
+  return magnitude === 0 ? 0 : (bitsOf(magnitude / minPositive) - (126 << 23)) >> (23 - mantissaBits);
+}
+
+function minifloat(element: Element): Decoding {
+  const spareBits = 8 - element.bits;
+  const mantissaBits = element.mantissaBits + spareBits;
+  const addition = (code: number): number =>
+    normalize(element, element.decode(code), mantissaBits) - (code << spareBits);
+  const largest = valueTable(element).indexOf(element.max);
+  return {
+    decoder: Decoder[element.name as "e3m2" | "e4m3" | "e5m2"],
+    lookUps: [
+      sixteen((index) => addition(Math.ceil(index / 2 ** spareBits))),
+      sixteen(() => (0x7f >> spareBits) << spareBits),
+      sixteen(() => largest << spareBits),
+    ],
+    offset: 0,
+    gain: element.minPositive * 2 ** 126,
+    quickGain: element.minNormal * 2 ** 126,
+  };
+}
+
+function hif8(element: Element): Decoding {
+  // Ranks 0 to 7 are zero and the powers of two. With the eight from 2^3 they make the class that has no pattern.
+  const inOrder = codesInOrder(element, 128);
+  const byClass = [...inOrder.slice(0, 8), ...inOrder.slice(88, 96), ...inOrder.slice(8, 88), ...inOrder.slice(96)];
+  const infinity = 1.5 * element.max;
+  // Doubled, so that the ninth bit is set for just the last class.
+  const normalized = byClass.map((code) => normalize(element, 2 * Math.min(element.decode(code), infinity), 3));
+  const base = (place: number): number => (place < 16 ? 0 : normalized[place & 0x70]);
+  const stored: number[] = [];
+  byClass.forEach((code, place) => {
+    const rise = normalized[place] - base(place);
+    stored[code] = place < 16 ? place : (place & 0x70) | ((rise | (rise >> 4)) & 15);
+  });
+  const last = (key: number): number => (key & 7) * 16 + 15;
+  const lookUps = [
+    sixteen((key) => (key & 7 ? normalized[last(key)] - base(last(key)) : 0)),
+    sixteen((key) => base(last(key))),
+    sixteen((key) => (key & 8) | (base(last(key)) >> 8)),
+    normalized.slice(0, 16),
+  ];
+  const gain = element.minPositive * 2 ** 125;
+  return { decoder: Decoder.hif8, lookUps, offset: 0, gain, quickGain: gain, stored };
+}
+
+function wide(element: Element): Decoding {
+  const decoder = Decoder[element.name as "f16" | "bf16" | "f32"];
+  return { decoder, lookUps: [], offset: 0, gain: 1, quickGain: element.minNormal * 2 ** 126 };
+}
+
+/** Types that no format holds have no decoder. */
+export const DECODINGS: Partial<Record<Element["name"], (element: Element) => Decoding>> = {
+  e2m1,
+  e1m2,
+  e2m3,
+  mxint8: int8,
+  int8,
+  e3m2: minifloat,
+  e4m3: minifloat,
+  e5m2: minifloat,
+  hif8,
+  f16: wide,
+  bf16: wide,
+  f32: wide,
+};

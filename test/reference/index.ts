@@ -1,0 +1,3 @@
+export * from "./elements.ts";
+export * from "./formats.ts";
+export * from "./products.ts";
