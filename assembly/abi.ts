@@ -235,6 +235,8 @@ export class Product {
   care: Care;
   /** Nonzero if direct floats are scaled up to make good the decoder's gain. */
   lifts: i32;
+  /** Nonzero if `BytePairs` may overflow, so that expanded weights must be checked. */
+  checksPairs: i32;
   /** Columns that are summed before they are scaled: 16 or 32. */
   group: u32;
   /** Operand rows for each row of X: 2 when 16 bits are split into two bytes. */

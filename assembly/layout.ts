@@ -1,9 +1,8 @@
 // Where a matrix's blocks lie.
 //
-// A tile holds eight blocks, one in each slot. Its elements are four octets of eight columns. An octet is made of words
-// of two vectors, in which each 32-bit lane belongs to one slot: one word for 4-bit elements, two for 8-bit, and so on.
-// With 6 bits, one word is followed by two bytes for each slot. Scale codes are in an array of their own, eight for
-// each group of a tile.
+// A tile holds eight blocks, one in each slot. Its elements are as many words as they have bits. A word is two vectors,
+// in which each 32-bit lane belongs to one slot. Kernels take them by quads of four columns, or octets of eight. Scale
+// codes are in an array of their own, eight for each group of a tile.
 //
 // Every eight rows form a panel, whose tile j holds block j of each row: a kernel gets four outputs from a vector and
 // never sums across lanes. The blocks of any rows left over simply fill slots in order, so a vector wastes no space.
@@ -15,6 +14,10 @@ export const WORD_BYTES = 32;
 export class Layout {
   @inline static blockBytes(bits: u32): u32 {
     return (bits * BLOCK) / 8;
+  }
+
+  @inline static quadBytes(bits: u32): u32 {
+    return (bits * PANEL) / 2;
   }
 
   @inline static octetBytes(bits: u32): u32 {
@@ -46,11 +49,9 @@ class Move {
     else store<T>(inOrder, load<T>(inMatrix));
   }
 
-  @inline static four<T>(intoMatrix: bool, inMatrix: usize, stride: u32, inOrder: usize): void {
-    Move.one<T>(intoMatrix, inMatrix, inOrder);
-    Move.one<T>(intoMatrix, inMatrix + stride, inOrder + sizeof<T>());
-    Move.one<T>(intoMatrix, inMatrix + 2 * stride, inOrder + 2 * sizeof<T>());
-    Move.one<T>(intoMatrix, inMatrix + 3 * stride, inOrder + 3 * sizeof<T>());
+  @inline static two(intoMatrix: bool, lane: usize, packed: usize): void {
+    Move.one<u32>(intoMatrix, lane, packed);
+    Move.one<u32>(intoMatrix, lane + WORD_BYTES, packed + 4);
   }
 
   /** `count` blocks, `step` slots apart. */
@@ -58,17 +59,16 @@ class Move {
     const bits = matrix.codec.bits;
     const tiles = matrix.elements;
     for (; count > 0; count--, slot += step) {
-      const tile = tiles + (slot / PANEL) * Layout.tileBytes(bits);
-      let lane = tile + (slot % PANEL) * 4;
-      if (bits === 6) {
-        Move.four<u32>(intoMatrix, lane, Layout.octetBytes(6), packed);
-        Move.four<u16>(intoMatrix, tile + WORD_BYTES + (slot % PANEL) * 2, Layout.octetBytes(6), packed + 16);
-        packed += Layout.blockBytes(6);
-        continue;
-      }
+      let lane = tiles + (slot / PANEL) * Layout.tileBytes(bits) + (slot % PANEL) * 4;
       const end = packed + Layout.blockBytes(bits);
+      if (bits === 6) {
+        Move.two(intoMatrix, lane, packed);
+        lane += 2 * WORD_BYTES;
+        packed += 8;
+      }
       do {
-        Move.four<u32>(intoMatrix, lane, WORD_BYTES, packed);
+        Move.two(intoMatrix, lane, packed);
+        Move.two(intoMatrix, lane + 2 * WORD_BYTES, packed + 8);
         lane += 4 * WORD_BYTES;
         packed += 16;
       } while (packed !== end);

@@ -1,5 +1,7 @@
 import { HIGH_HALF, MAGNITUDE, QUIET_NAN, UNDER_HALF } from "./constants";
 
+const BF16_SPLITTER = memory.data<f32>([65537]);
+
 /** Small vector operations, and the places where the plain and relaxed builds differ. */
 export class Simd {
   /** a · b + c, fused or not in the relaxed build. */
@@ -29,6 +31,18 @@ export class Simd {
 
   @inline static oddLanes(a: v128, b: v128): v128 {
     return f32x4.shuffle(a, b, 1, 3, 5, 7);
+  }
+
+  /** Stores the first lanes of four vectors, then the second, and so on, `stride` bytes apart. */
+  @inline static storeTransposed(to: usize, stride: u32, a: v128, b: v128, c: v128, d: v128): void {
+    const evenAb = Simd.evenLanes(a, b);
+    const evenCd = Simd.evenLanes(c, d);
+    const oddAb = Simd.oddLanes(a, b);
+    const oddCd = Simd.oddLanes(c, d);
+    v128.store(to, Simd.evenLanes(evenAb, evenCd));
+    v128.store(to + stride, Simd.evenLanes(oddAb, oddCd));
+    v128.store(to + 2 * stride, Simd.oddLanes(evenAb, evenCd));
+    v128.store(to + 3 * stride, Simd.oddLanes(oddAb, oddCd));
   }
 
   /** Lane i is the sum of the lanes of the i-th argument. */
@@ -83,6 +97,12 @@ export class Bf16 {
     const odd = i32x4.shr_u(i32x4.shl(v, 15), 31);
     const carried = i32x4.add(i32x4.add(v, v128.load32_splat(UNDER_HALF)), odd);
     return v128.and(carried, v128.load32_splat(HIGH_HALF));
+  }
+
+  /** The same for zero, NaN, and normal values below 2^111, by Veltkamp's splitting. */
+  @inline static roundOrdinary(v: v128): v128 {
+    const large = f32x4.mul(v, v128.load32_splat(BF16_SPLITTER));
+    return f32x4.sub(large, f32x4.sub(large, v));
   }
 
   /** `round` for any value, NaN included, from one array to the same or another. */

@@ -9,19 +9,30 @@ const EVEN_BYTES_FIRST = memory.data<u8>([0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7,
  * `changetype<D>(0)`: the classes have no state, and every call is inlined.
  *
  * A vector of codes is a quad: four columns of four rows, a row in each 32-bit lane. It becomes floats in stages, each a
- * method, as engines do not share repeated work. `first` and `second` are the first two of the codec's `lookUps`, which
- * kernels hold in registers. Types of 16 bits begin at `column`.
+ * method, as engines do not share repeated work. `first` and `second` are the codec's `lookUps` 1 and 2, which kernels
+ * hold in registers, as they do the mask `nibbles`. Types of 16 bits have only `column`, for `part` 1.
  */
 export interface Decoder {
   bits(): u32;
   /** Whether `Care` makes a difference. */
   needsCare(): bool;
+  /** Whether the gain may be other than 1. */
+  hasGain(): bool;
   /** The codes, rearranged if `pair` needs it. */
   arrange(care: Care, codes: v128): v128;
-  /** Work that the next two share. */
-  key(care: Care, codes: v128): v128;
+  /** Work that the next two share. The quad is `half` of that at `at`. */
+  key(care: Care, codes: v128, nibbles: v128, at: usize, half: i32): v128;
   /** Two bytes for each code. `doublings` is where a HiF4 quad's are staged. */
-  low(care: Care, codes: v128, key: v128, first: v128, second: v128, lookUps: usize, doublings: usize): v128;
+  low(
+    care: Care,
+    codes: v128,
+    key: v128,
+    nibbles: v128,
+    first: v128,
+    second: v128,
+    lookUps: usize,
+    doublings: usize,
+  ): v128;
   high(care: Care, codes: v128, key: v128, second: v128, lookUps: usize): v128;
   /** Columns 0 and 2 (`part` 0), or 1 and 3, in 16-bit lanes. */
   pair(care: Care, low: v128, high: v128, part: i32): v128;
@@ -35,7 +46,7 @@ export interface Decoder {
 export interface IntegerDecoder extends Decoder {
   /** Whether `integers` are valid 7-bit operands. */
   fitsSevenBits(): bool;
-  /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is the first of `lookUps`. */
+  /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is `lookUps` 0. */
   integers(codes: v128, table: v128, lookUps: usize, doublings: usize): v128;
 }
 

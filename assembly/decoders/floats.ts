@@ -4,7 +4,7 @@
 // lowest exponent is 1, so that nothing but zero has a binary32 exponent of 0. The byte above has the sign.
 
 import { Care } from "../abi";
-import { BYTE_MAGNITUDES, BYTE_SIGNS, HIGH_HALF, LOW_NIBBLES } from "../constants";
+import { BYTE_MAGNITUDES, BYTE_SIGNS, HIGH_HALF } from "../constants";
 import { F16 } from "../elements/f16";
 import { Simd } from "../simd";
 import { Bf16Columns } from "./decoder";
@@ -16,10 +16,14 @@ const E5M2_FIELDS = memory.data<u32>([0x8fe00000]);
 
 /**
  * An IEEE-like type in the top bits of a byte. `Self` gives its `bits`, and its `mantissaBits` down to the byte's end.
- * The first table has what normalizing adds to magnitudes 0 to 15, and so to all above. The second is the mask of a
- * magnitude, and the third is the largest finite one.
+ * Its tables are the largest finite magnitude; what normalizing adds to magnitudes 0 to 15, and so to all above; and
+ * the mask of a magnitude.
  */
 class MinifloatDecoder<Self> {
+  @inline hasGain(): bool {
+    return true;
+  }
+
   @inline needsCare(): bool {
     return true;
   }
@@ -28,33 +32,44 @@ class MinifloatDecoder<Self> {
     return care === Care.Quick ? codes : Bf16Columns.split(codes);
   }
 
-  @inline key(_care: Care, codes: v128): v128 {
-    return codes;
+  /** For the quick way, the even columns at the top of each 16 bits. Loading a byte early does that at no cost. */
+  @inline key(care: Care, codes: v128, _nibbles: v128, at: usize, half: i32): v128 {
+    if (care !== Care.Quick) return codes;
+    return changetype<Self>(0).bits() === 8 ? v128.load(at - 1 + half * 16) : i16x8.shl(codes, 8);
   }
 
-  @inline low(care: Care, codes: v128, _key: v128, additions: v128, mask: v128, lookUps: usize, _at: usize): v128 {
+  @inline low(
+    care: Care,
+    codes: v128,
+    _key: v128,
+    nibbles: v128,
+    additions: v128,
+    mask: v128,
+    lookUps: usize,
+    _at: usize,
+  ): v128 {
     if (care === Care.Quick) return codes;
     const magnitudes = v128.and(codes, mask);
-    const index = i8x16.min_u(magnitudes, v128.load32_splat(LOW_NIBBLES));
+    const index = i8x16.min_u(magnitudes, nibbles);
     const normalized = i8x16.add(magnitudes, Simd.lookUp(additions, index));
     if (care === Care.Normalized) return normalized;
     const exponent = i8x16.splat(<i8>((<i32>0xff) << changetype<Self>(0).mantissaBits()));
-    return v128.or(normalized, v128.and(i8x16.gt_s(magnitudes, v128.load(lookUps, 32)), exponent));
+    return v128.or(normalized, v128.and(i8x16.gt_s(magnitudes, v128.load(lookUps)), exponent));
   }
 
-  @inline high(care: Care, codes: v128, _key: v128, mask: v128, lookUps: usize): v128 {
-    if (care === Care.Quick) return codes;
+  @inline high(care: Care, codes: v128, key: v128, mask: v128, lookUps: usize): v128 {
+    if (care === Care.Quick) return key;
     const mantissaBits = changetype<Self>(0).mantissaBits();
     const signs = i16x8.shr_u(v128.and(codes, v128.load32_splat(BYTE_SIGNS)), 7 - mantissaBits);
     if (care === Care.Normalized) return signs;
-    const isSpecial = i8x16.gt_s(v128.and(codes, mask), v128.load(lookUps, 32));
+    const isSpecial = i8x16.gt_s(v128.and(codes, mask), v128.load(lookUps));
     return v128.or(signs, v128.and(isSpecial, i8x16.splat(<i8>(((<i32>1) << mantissaBits) - 1))));
   }
 
   /** The quick way leaves subnormals as they are, with copies of the sign above them and other codes below. */
   @inline pair(care: Care, low: v128, high: v128, part: i32): v128 {
     const mantissaBits = changetype<Self>(0).mantissaBits();
-    if (care === Care.Quick) return i16x8.shr_s(part === 0 ? i16x8.shl(low, 8) : low, mantissaBits + 1);
+    if (care === Care.Quick) return i16x8.shr_s(part === 0 ? high : low, mantissaBits + 1);
     return i16x8.shl(Simd.zipBytes(low, high, part), 7 - mantissaBits);
   }
 
@@ -116,12 +131,16 @@ export class E5m2Decoder extends MinifloatDecoder<E5m2Decoder> {
 /**
  * Normalized with three mantissa bits, HiF8's magnitudes take nine bits. They are stored in classes of sixteen. In all
  * but the first, they are a base plus any setting of four adjacent bits, which the low nibble holds in rotation. Tables
- * by class give those bits' mask, the base, and the byte above; the fourth table has the first class whole.
+ * by class give the byte above, those bits' mask and the base; the last table has the first class whole.
  */
 @final
 export class Hif8Decoder extends Bf16Columns {
   @inline bits(): u32 {
     return 8;
+  }
+
+  @inline hasGain(): bool {
+    return true;
   }
 
   @inline needsCare(): bool {
@@ -133,13 +152,21 @@ export class Hif8Decoder extends Bf16Columns {
   }
 
   /** The class, with the sign. */
-  @inline key(_care: Care, codes: v128): v128 {
-    return v128.and(i16x8.shr_u(codes, 4), v128.load32_splat(LOW_NIBBLES));
+  @inline key(_care: Care, codes: v128, nibbles: v128, _at: usize, _half: i32): v128 {
+    return v128.and(i16x8.shr_u(codes, 4), nibbles);
   }
 
-  @inline low(care: Care, codes: v128, key: v128, masks: v128, bases: v128, lookUps: usize, _at: usize): v128 {
-    const nibbles = v128.and(codes, v128.load32_splat(LOW_NIBBLES));
-    const twice = i16x8.mul(nibbles, v128.load32_splat(NIBBLE_DOUBLER));
+  @inline low(
+    care: Care,
+    codes: v128,
+    key: v128,
+    nibbles: v128,
+    masks: v128,
+    bases: v128,
+    lookUps: usize,
+    _at: usize,
+  ): v128 {
+    const twice = i16x8.mul(v128.and(codes, nibbles), v128.load32_splat(NIBBLE_DOUBLER));
     const regular = i8x16.add(v128.and(twice, Simd.lookUp(masks, key)), Simd.lookUp(bases, key));
     const magnitudes = v128.and(codes, v128.load32_splat(BYTE_MAGNITUDES));
     const normalized = v128.or(regular, i8x16.swizzle(v128.load(lookUps, 48), magnitudes));
@@ -149,7 +176,7 @@ export class Hif8Decoder extends Bf16Columns {
   }
 
   @inline high(care: Care, codes: v128, key: v128, _bases: v128, lookUps: usize): v128 {
-    const above = Simd.lookUp(v128.load(lookUps, 32), key);
+    const above = Simd.lookUp(v128.load(lookUps), key);
     if (care !== Care.Full) return above;
     // Infinity is stored as 0x7f and 0xff, and NaN as 0x80.
     const isInfinite = i8x16.eq(v128.or(codes, i8x16.splat(<i8>0x80)), i8x16.splat(-1));
@@ -167,6 +194,10 @@ export class F16Decoder {
     return 16;
   }
 
+  @inline hasGain(): bool {
+    return true;
+  }
+
   @inline needsCare(): bool {
     return true;
   }
@@ -175,9 +206,8 @@ export class F16Decoder {
     return F16.quickMask();
   }
 
-  @inline column(care: Care, pair: v128, part: i32, mask: v128): v128 {
-    const codes = part === 0 ? i32x4.shl(pair, 16) : pair;
-    return care === Care.Quick ? F16.widenQuickly(codes, mask) : F16.widen(care === Care.Full, codes);
+  @inline column(care: Care, pair: v128, _part: i32, mask: v128): v128 {
+    return care === Care.Quick ? F16.widenQuickly(pair, mask) : F16.widen(care === Care.Full, pair);
   }
 }
 
@@ -185,6 +215,10 @@ export class F16Decoder {
 export class Bf16Decoder extends Bf16Columns {
   @inline bits(): u32 {
     return 16;
+  }
+
+  @inline hasGain(): bool {
+    return false;
   }
 
   @inline needsCare(): bool {
@@ -196,6 +230,10 @@ export class Bf16Decoder extends Bf16Columns {
 export class F32Decoder extends Bf16Columns {
   @inline bits(): u32 {
     return 32;
+  }
+
+  @inline hasGain(): bool {
+    return false;
   }
 
   @inline needsCare(): bool {

@@ -1,6 +1,7 @@
 // The decoders that give whole numbers. src/runtime/look-ups.ts makes their tables.
 
 import { Care } from "../abi";
+import { SIX_BITS } from "../constants";
 import { Simd } from "../simd";
 import { Bf16Columns } from "./decoder";
 
@@ -8,10 +9,9 @@ const ONE = memory.data<u32>([1]);
 const BYTE_TO_LANE = memory.data<i8>([0, -1, 0, -1, 1, -1, 1, -1, 2, -1, 2, -1, 3, -1, 3, -1], 16);
 const E1M2_TABLE_OFFSET = memory.data<u32>([0x07070707]);
 const E1M2_OFFSET = memory.data<u32>([0x1c1c1c1c]);
-const SIX_BITS = memory.data<u32>([0x3f3f3f3f]);
 const E2M3_UPPER_END = memory.data<u32>([0x30303030]);
 
-/** Its tables are the integers, then the high and low bytes of the values in BF16. */
+/** Its tables are the integers, then the low and high bytes of the values in BF16. */
 @final
 export class E2m1Decoder extends Bf16Columns {
   @inline bits(): u32 {
@@ -26,6 +26,10 @@ export class E2m1Decoder extends Bf16Columns {
     return Simd.lookUp(table, codes);
   }
 
+  @inline hasGain(): bool {
+    return false;
+  }
+
   @inline needsCare(): bool {
     return false;
   }
@@ -34,12 +38,21 @@ export class E2m1Decoder extends Bf16Columns {
     return Bf16Columns.split(codes);
   }
 
-  @inline key(_care: Care, codes: v128): v128 {
+  @inline key(_care: Care, codes: v128, _nibbles: v128, _at: usize, _half: i32): v128 {
     return codes;
   }
 
-  @inline low(_care: Care, codes: v128, _key: v128, _first: v128, _second: v128, lookUps: usize, _at: usize): v128 {
-    return Simd.lookUp(v128.load(lookUps, 32), codes);
+  @inline low(
+    _care: Care,
+    codes: v128,
+    _key: v128,
+    _nibbles: v128,
+    first: v128,
+    _second: v128,
+    _lookUps: usize,
+    _at: usize,
+  ): v128 {
+    return Simd.lookUp(first, codes);
   }
 
   @inline high(_care: Care, codes: v128, _key: v128, second: v128, _lookUps: usize): v128 {
@@ -51,9 +64,12 @@ export class E2m1Decoder extends Bf16Columns {
   }
 }
 
-/** Makes floats by converting the integers of `Self`. The second table is the offset in every byte, unless the codes are
- * signed bytes already. */
+/** Makes floats by converting the integers of `Self`. The tables are theirs twice, then the offset in every byte. */
 class ConvertingDecoder<Self> {
+  @inline hasGain(): bool {
+    return true;
+  }
+
   @inline needsCare(): bool {
     return false;
   }
@@ -62,11 +78,20 @@ class ConvertingDecoder<Self> {
     return codes;
   }
 
-  @inline key(_care: Care, codes: v128): v128 {
+  @inline key(_care: Care, codes: v128, _nibbles: v128, _at: usize, _half: i32): v128 {
     return codes;
   }
 
-  @inline low(_care: Care, codes: v128, _key: v128, first: v128, second: v128, lookUps: usize, doublings: usize): v128 {
+  @inline low(
+    _care: Care,
+    codes: v128,
+    _key: v128,
+    _nibbles: v128,
+    first: v128,
+    second: v128,
+    lookUps: usize,
+    doublings: usize,
+  ): v128 {
     if (changetype<Self>(0).bits() === 8) return codes;
     return i8x16.sub(changetype<Self>(0).integers(codes, first, lookUps, doublings), second);
   }
@@ -110,7 +135,7 @@ export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
 
 /**
  * Codes are stored in order of value, with -0 first and +0 at 32. From 16 to 48 they rise by one unit each, and a table
- * for each end, the first and the third, has what must be added there.
+ * for each end, the first and the last, has what must be added there.
  */
 @final
 export class E2m3Decoder extends ConvertingDecoder<E2m3Decoder> {
@@ -125,11 +150,11 @@ export class E2m3Decoder extends ConvertingDecoder<E2m3Decoder> {
   @inline integers(topAligned: v128, table: v128, lookUps: usize, _doublings: usize): v128 {
     const codes = v128.and(i16x8.shr_u(topAligned, 2), v128.load32_splat(SIX_BITS));
     const above = i8x16.sub_sat_u(codes, v128.load32_splat(E2M3_UPPER_END));
-    return i8x16.add(i8x16.add(codes, i8x16.swizzle(table, codes)), Simd.lookUp(v128.load(lookUps, 32), above));
+    return i8x16.add(i8x16.add(codes, i8x16.swizzle(table, codes)), Simd.lookUp(v128.load(lookUps, 48), above));
   }
 }
 
-/** The first table is the offset too. */
+/** Its table is the offset. */
 @final
 export class Int8Decoder extends ConvertingDecoder<Int8Decoder> {
   @inline bits(): u32 {

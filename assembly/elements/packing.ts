@@ -1,36 +1,46 @@
 // Between codes of under 8 bits, a byte each, and the blocks that hold them with no bits to spare.
 //
-// An octet is two quads of four columns. With 4 bits, its word has the first quad in the low nibbles. With 6, the word
-// has the first quad in the high six bits of each byte, and the second's low two bits below them. The second's high
-// four bits are in the octet's two further bytes, the earlier column in the high nibble.
+// A word holds a quad of four columns, a byte for each. With 4 bits, its high nibbles hold the next quad. With 6, codes
+// are at the top of each byte, and the low two bits of every three words make up a fourth quad.
 
 import { BLOCK } from "../abi";
-import { HIGH_NIBBLES, LOW_BYTES, LOW_NIBBLES } from "../constants";
-import { WORD_BYTES } from "../layout";
+import { LOW_BYTES, LOW_NIBBLES, SIX_BITS } from "../constants";
+import { Layout, WORD_BYTES } from "../layout";
 import { Simd } from "../simd";
 
-const NIBBLE_SPREADER = memory.data<u32>([0x10011001]);
-
 export class Packing {
-  /** The first argument of `quad`, for kernels to hold in a register. */
-  @inline static mask(bits: u32): v128 {
-    return v128.load32_splat(bits === 4 ? LOW_NIBBLES : HIGH_NIBBLES);
+  @inline static nibbleMask(): v128 {
+    return v128.load32_splat(LOW_NIBBLES);
   }
 
   /**
-   * The codes of one quad in one `half` of a tile's slots, a byte each. `word` is that half's first vector in the octet.
-   * Six bits come at the top of the byte, and the two below mean nothing.
+   * The codes of a quad in one `half` of a tile's slots, a byte each. Quads are addressed as if each lay whole after the
+   * last, from a multiple of 32. Six bits come at the top of the byte, and the two below mean nothing.
    */
-  @inline static quad(bits: u32, mask: v128, word: v128, octet: usize, half: i32, quad: i32): v128 {
-    if (bits === 4) return v128.and(quad === 0 ? word : i16x8.shr_u(word, 4), mask);
-    if (quad === 0) return word;
-    if (bits === 8) return v128.load(octet + (WORD_BYTES + half * 16));
-    return Packing.secondOfSix(mask, word, octet + (WORD_BYTES + half * 8));
+  @inline static anyQuad(bits: u32, nibbles: v128, at: usize, half: i32): v128 {
+    if (bits === 8) return v128.load(at + half * 16);
+    if (bits === 4) {
+      const word = v128.load((at & ~31) + half * 16);
+      return v128.and(at & 16 ? i16x8.shr_u(word, 4) : word, nibbles);
+    }
+    if ((at & 31) !== 8) return v128.load(((at + 31) & ~31) + half * 16);
+    const words = at - 3 * Layout.quadBytes(6) + half * 16;
+    return Packing.fourthOfSix(v128.load(words), v128.load(words, WORD_BYTES), v128.load(words, 2 * WORD_BYTES));
   }
 
-  @inline static secondOfSix(mask: v128, word: v128, nibbles: usize): v128 {
-    const spread = i16x8.mul(v128.load8x8_u(nibbles), v128.load32_splat(NIBBLE_SPREADER));
-    return v128.or(v128.and(spread, mask), v128.andnot(i16x8.shl(word, 2), mask));
+  /** The same, quicker, for the first (`quad` 0) or second of an octet. `word` is that half's first vector there. */
+  @inline static quad(bits: u32, nibbles: v128, word: v128, octet: usize, half: i32, quad: i32): v128 {
+    if (bits === 4) return v128.and(quad === 0 ? word : i16x8.shr_u(word, 4), nibbles);
+    return quad === 0 ? word : Packing.anyQuad(bits, nibbles, octet + Layout.quadBytes(bits), half);
+  }
+
+  @inline static word(bits: u32, octet: usize, half: i32): v128 {
+    return v128.load((bits === 6 ? octet + (octet & 16) : octet) + half * 16);
+  }
+
+  /** Needs no masks, as `pack` chooses the low bits so that they cancel the other codes that are shifted in. */
+  @inline static fourthOfSix(a: v128, b: v128, c: v128): v128 {
+    return i16x8.shl(v128.xor(i16x8.shl(v128.xor(i16x8.shl(a, 2), b), 2), c), 2);
   }
 
   /** A byte from each 16-bit lane, whose two bytes each hold a nibble. The low byte's goes low. */
@@ -39,38 +49,64 @@ export class Packing {
   }
 }
 
-export function pack(bits: u32, codes: usize, count: u32, packed: usize): void {
-  const nibbles = Packing.mask(4);
-  for (const end = codes + count * BLOCK; codes !== end; codes += BLOCK, packed += bits * 4) {
+function packNibbles(codes: usize, end: usize, packed: usize): void {
+  for (; codes !== end; codes += BLOCK, packed += 16) {
     const a = v128.load(codes);
     const b = v128.load(codes, 16);
-    const first = Simd.evenLanes(a, b);
-    const second = Simd.oddLanes(a, b);
-    if (bits === 4) {
-      v128.store(packed, v128.or(first, i16x8.shl(second, 4)));
-    } else {
-      v128.store(packed, v128.or(i16x8.shl(first, 2), v128.and(second, i8x16.splat(3))));
-      const high = v128.and(i16x8.shr_u(second, 2), nibbles);
-      const joined = Packing.joinNibbles(v128.or(i16x8.shl(high, 8), i16x8.shr_u(high, 8)));
-      v128.store64_lane(packed, i8x16.narrow_i16x8_u(joined, joined), 0, 16);
-    }
+    v128.store(packed, v128.or(Simd.evenLanes(a, b), i16x8.shl(Simd.oddLanes(a, b), 4)));
   }
 }
 
-export function unpack(bits: u32, packed: usize, count: u32, codes: usize): void {
-  const mask = Packing.mask(bits);
-  const codeMask = i8x16.splat(<i8>(((<u32>1) << bits) - 1));
-  for (const end = codes + count * BLOCK; codes !== end; codes += BLOCK, packed += bits * 4) {
-    const word = v128.load(packed);
-    let first = word;
-    let second = i16x8.shr_u(word, 4);
-    if (bits === 6) {
-      first = i16x8.shr_u(word, 2);
-      second = i16x8.shr_u(Packing.secondOfSix(mask, word, packed + 16), 2);
-    }
-    v128.store(codes, v128.and(i32x4.shuffle(first, second, 0, 4, 1, 5), codeMask));
-    v128.store(codes, v128.and(i32x4.shuffle(first, second, 2, 6, 3, 7), codeMask), 16);
+function unpackNibbles(packed: usize, codes: usize, end: usize): void {
+  const nibbles = Packing.nibbleMask();
+  for (; codes !== end; codes += BLOCK, packed += 16) {
+    const first = v128.and(v128.load(packed), nibbles);
+    const second = v128.and(i16x8.shr_u(v128.load(packed), 4), nibbles);
+    v128.store(codes, i32x4.shuffle(first, second, 0, 4, 1, 5));
+    v128.store(codes, i32x4.shuffle(first, second, 2, 6, 3, 7), 16);
   }
+}
+
+/** Four quads at a time, one in each lane. */
+class Sixes {
+  /** `Packing.fourthOfSix` of the first three lanes, in every lane. */
+  @inline static fourth(words: v128): v128 {
+    const moved = i16x8.mul(words, v128.load(memory.data<u16>([64, 64, 16, 16, 4, 4, 0, 0], 16)));
+    const pairs = v128.xor(moved, i32x4.shuffle(moved, moved, 2, 3, 0, 1));
+    return v128.xor(pairs, i32x4.shuffle(pairs, pairs, 1, 0, 3, 2));
+  }
+}
+
+function packSixes(codes: usize, end: usize, packed: usize): void {
+  const places = v128.load(memory.data<u32>([0xc0c0c0c0, 0x30303030, 0x0c0c0c0c, 0], 16));
+  const shifts = v128.load(memory.data<i16>([512, 512, 2048, 2048, 8192, 8192, 0, 0], 16));
+  for (; codes !== end; codes += 16, packed += 12) {
+    const words = i16x8.shl(v128.load(codes), 2);
+    const missing = v128.and(v128.xor(Sixes.fourth(words), i32x4.shuffle(words, words, 3, 3, 3, 3)), places);
+    // Shifts right by 6, 4 and 2. The product is signed, so the sign's copies are masked off.
+    const lowBits = v128.and(i16x8.q15mulr_sat_s(missing, shifts), v128.load32_splat(memory.data<u32>([0x03030303])));
+    v128.store(packed, v128.or(words, lowBits));
+  }
+}
+
+function unpackSixes(packed: usize, codes: usize, end: usize): void {
+  const lastLane = v128.load(memory.data<i32>([0, 0, 0, -1], 16));
+  const sixBits = v128.load32_splat(SIX_BITS);
+  for (; codes !== end; codes += 16, packed += 12) {
+    const words = v128.load(packed);
+    v128.store(codes, v128.and(i16x8.shr_u(v128.bitselect(Sixes.fourth(words), words, lastLane), 2), sixBits));
+  }
+}
+
+/** May write four bytes past the end. */
+export function pack(bits: u32, codes: usize, count: u32, packed: usize): void {
+  if (bits === 4) packNibbles(codes, codes + count * BLOCK, packed);
+  else packSixes(codes, codes + count * BLOCK, packed);
+}
+
+export function unpack(bits: u32, packed: usize, count: u32, codes: usize): void {
+  if (bits === 4) unpackNibbles(packed, codes, codes + count * BLOCK);
+  else unpackSixes(packed, codes, codes + count * BLOCK);
 }
 
 /** 4-bit codes as other tools hold them: the even column in the low nibble. */
@@ -82,7 +118,7 @@ export function packPairs(codes: usize, count: u32, pairs: usize): void {
 }
 
 export function unpackPairs(pairs: usize, count: u32, codes: usize): void {
-  const mask = Packing.mask(4);
+  const mask = Packing.nibbleMask();
   for (const end = codes + count * BLOCK; codes !== end; codes += BLOCK, pairs += 16) {
     const packed = v128.load(pairs);
     const even = v128.and(packed, mask);

@@ -49,14 +49,16 @@ class Steps {
     return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15], 16)));
   }
 
-  /** Stores the steps of 16 columns, and returns their sums as `writeEnds` takes them. */
-  @inline static writeSteps(isShorts: bool, at: usize, stride: u32, a: v128, b: v128): v128 {
+  /** Stores the steps of eight columns, and returns their sums as `writeEnds` takes them. */
+  @inline static write(isShorts: bool, at: usize, stride: u32, eight: v128): v128 {
     if (isShorts) {
-      Operands.put(Operands.put(at, stride, Steps.shortSteps(a)), stride, Steps.shortSteps(b));
-      return i32x4.add(i32x4.extadd_pairwise_i16x8_s(a), i32x4.extadd_pairwise_i16x8_s(b));
+      Operands.put(at, stride, Steps.shortSteps(eight));
+    } else {
+      const bytes = i8x16.narrow_i16x8_s(eight, eight);
+      v128.store32_lane(at, bytes, 0);
+      v128.store32_lane(at + stride, bytes, 1);
     }
-    Operands.put(at, stride, i8x16.narrow_i16x8_s(a, b));
-    return i32x4.extadd_pairwise_i16x8_s(i16x8.add(a, b));
+    return i32x4.extadd_pairwise_i16x8_s(eight);
   }
 
   /** Lanes 0 and 2 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
@@ -130,18 +132,14 @@ export function encodeIntegers(
       let sums = i32x4.splat(0);
       let highSums = sums;
       at += stride;
-      for (const end = column + group; column < end; column += 16, at += (isShorts ? 8 : 4) * stride) {
-        let a = Steps.round(dithered, values, column, factor, blockKey);
-        let b = Steps.round(dithered, values, column + 8, factor, blockKey);
+      for (const end = column + group; column < end; column += 8, at += (isShorts ? 4 : 2) * stride) {
+        let eight = Steps.round(dithered, values, column, factor, blockKey);
         if (split) {
-          const half = v128.load32_splat(memory.data<u32>([0x00800080]));
-          const highA = i16x8.shr_s(i16x8.add(a, half), 8);
-          const highB = i16x8.shr_s(i16x8.add(b, half), 8);
-          highSums = i32x4.add(highSums, Steps.writeSteps(false, at + toHighPlane, stride, highA, highB));
-          a = i16x8.sub(a, i16x8.shl(highA, 8));
-          b = i16x8.sub(b, i16x8.shl(highB, 8));
+          const high = i16x8.shr_s(i16x8.add(eight, v128.load32_splat(memory.data<u32>([0x00800080]))), 8);
+          highSums = i32x4.add(highSums, Steps.write(false, at + toHighPlane, stride, high));
+          eight = i16x8.sub(eight, i16x8.shl(high, 8));
         }
-        sums = i32x4.add(sums, Steps.writeSteps(isShorts, at, stride, a, b));
+        sums = i32x4.add(sums, Steps.write(isShorts, at, stride, eight));
       }
       Steps.writeEnds(arithmetic, start, at, sums, offset, step * unit);
       if (split)

@@ -1,6 +1,6 @@
 // Decoding a strip to binary32: into a buffer for several-rows.ts, or straight into the sums for one row.
 
-import { BLOCK, Care, Coder, PANEL } from "../abi";
+import { BLOCK, Care, PANEL } from "../abi";
 import { Decoder } from "../decoders/decoder";
 import { withDecoder } from "../decoders/dispatch";
 import { Packing } from "../elements/packing";
@@ -15,224 +15,210 @@ enum Use {
   Expand,
   /** Sums a group's products with the decoder's floats, and scales the sums. */
   Sum,
-  /** Scales each weight and rounds it to BF16 first. */
+  /** Scales each weight and rounds it to BF16 first: with `Bf16.roundOrdinary`, unless full care is taken. */
   SumRounded,
 }
 
-class Quad {
-  /** Types of over 8 bits have no scales. */
-  @inline static weight<D extends Decoder>(use: Use, decoded: v128, gain: v128, scale: v128): v128 {
-    if (use === Use.Sum) return decoded;
-    const isScaled = changetype<D>(0).bits() <= 8;
-    const element = isScaled || changetype<D>(0).needsCare() ? f32x4.mul(decoded, gain) : decoded;
-    if (use === Use.Expand) return isScaled ? f32x4.mul(element, scale) : element;
-    return Bf16.round(isScaled ? f32x4.mul(element, scale) : Simd.canonical(element));
+class Column {
+  /** Column `index` of the quad at `at`, given its two pairs. Types of over 8 bits are read straight from memory. */
+  @inline static decode<D extends Decoder>(care: Care, index: u32, at: usize, even: v128, odd: v128, mask: v128): v128 {
+    const decoder = changetype<D>(0);
+    if (decoder.bits() === 32) return v128.load(at + index * WORD_BYTES);
+    if (decoder.bits() <= 8) return decoder.column(care, index & 1 ? odd : even, index >> 1, mask);
+    // Loading two bytes early puts a lane's first column in its high half.
+    return decoder.column(care, v128.load(at - 2 + ((index >> 1) * WORD_BYTES + (index & 1) * 2)), 1, mask);
   }
 
-  /** Stores column `column` of an expanded quad, or adds its products to `sum`. */
-  @inline static put(use: Use, weights: v128, to: usize, column: u32, x: v128, sum: v128): v128 {
-    if (use !== Use.Expand) return Simd.madd(weights, x, sum);
-    v128.store(to + column * COLUMN_BYTES, weights);
-    return sum;
-  }
-
-  /** One quad of one `half` of an octet's slots. */
-  @inline static run<D extends Decoder>(
+  /** Stores a decoded column at `at`, or adds its products with `x` to `sum`. Types of over 8 bits have no scales. */
+  @inline static put<D extends Decoder>(
     use: Use,
     care: Care,
-    half: i32,
-    quad: i32,
-    octet: usize,
-    toDoublings: usize,
-    lookUps: usize,
-    packingMask: v128,
-    first: v128,
-    second: v128,
-    columnMask: v128,
+    decoded: v128,
     gain: v128,
     scale: v128,
-    to: usize,
-    x0: v128,
-    x1: v128,
-    x2: v128,
-    x3: v128,
+    at: usize,
+    x: v128,
     sum: v128,
   ): v128 {
     const decoder = changetype<D>(0);
-    const words = octet + (half * 16 + quad * (decoder.bits() / 8) * WORD_BYTES);
-    let a = sum;
-    let b = sum;
-    let c = sum;
-    let d = sum;
-    if (changetype<D>(0).bits() === 32) {
-      a = v128.load(words);
-      b = v128.load(words, WORD_BYTES);
-      c = v128.load(words, 2 * WORD_BYTES);
-      d = v128.load(words, 3 * WORD_BYTES);
-    } else if (!isDefined(decoder.low)) {
-      const early = v128.load(words);
-      const late = v128.load(words, WORD_BYTES);
-      a = decoder.column(care, early, 0, columnMask);
-      b = decoder.column(care, early, 1, columnMask);
-      c = decoder.column(care, late, 0, columnMask);
-      d = decoder.column(care, late, 1, columnMask);
-    } else {
-      const word = v128.load(octet + half * 16);
-      const codes = decoder.arrange(care, Packing.quad(decoder.bits(), packingMask, word, octet, half, quad));
-      const key = decoder.key(care, codes);
-      const low = decoder.low(care, codes, key, first, second, lookUps, octet + toDoublings + (half * 8 + quad * 4));
-      const high = decoder.high(care, codes, key, second, lookUps);
-      const even = decoder.pair(care, low, high, 0);
-      const odd = decoder.pair(care, low, high, 1);
-      a = decoder.column(care, even, 0, columnMask);
-      b = decoder.column(care, odd, 0, columnMask);
-      c = decoder.column(care, even, 1, columnMask);
-      d = decoder.column(care, odd, 1, columnMask);
-    }
-    const at = to + (half * 16 + quad * 4 * COLUMN_BYTES);
-    sum = Quad.put(use, Quad.weight<D>(use, a, gain, scale), at, 0, x0, sum);
-    sum = Quad.put(use, Quad.weight<D>(use, b, gain, scale), at, 1, x1, sum);
-    sum = Quad.put(use, Quad.weight<D>(use, c, gain, scale), at, 2, x2, sum);
-    return Quad.put(use, Quad.weight<D>(use, d, gain, scale), at, 3, x3, sum);
+    if (use === Use.Sum) return Simd.madd(decoded, x, sum);
+    if (use === Use.SumRounded && Column.isOrdinary<D>(care))
+      return Simd.madd(Bf16.roundOrdinary(f32x4.mul(decoded, scale)), x, sum);
+    const elements = decoder.hasGain() ? Simd.madd(decoded, gain, f32x4.splat(0)) : decoded;
+    const weights = decoder.bits() <= 8 ? f32x4.mul(elements, scale) : elements;
+    if (use === Use.SumRounded) return Simd.madd(Bf16.round(Simd.canonical(weights)), x, sum);
+    v128.store(at, weights);
+    return sum;
+  }
+
+  @inline static isOrdinary<D extends Decoder>(care: Care): bool {
+    return changetype<D>(0).needsCare() ? care !== Care.Full : changetype<D>(0).bits() <= 8;
+  }
+
+  /** The scales for `put`. Ordinary ones take in the gain. */
+  @inline static scales<D extends Decoder>(use: Use, care: Care, at: usize, gain: v128): v128 {
+    if (changetype<D>(0).bits() > 8) return gain;
+    return use === Use.SumRounded && Column.isOrdinary<D>(care) ? f32x4.mul(v128.load(at), gain) : v128.load(at);
+  }
+
+  /** Adds a group's sums to four totals. */
+  @inline static flush<D extends Decoder>(use: Use, strip: Strip, totals: usize, scales: usize, sums: v128): void {
+    if (use === Use.Sum) sums = f32x4.mul(sums, v128.load32_splat(changetype<usize>(strip), offsetof<Strip>("xScale")));
+    const isScaled = use === Use.Sum && changetype<D>(0).bits() <= 8;
+    v128.store(
+      totals,
+      isScaled ? Simd.madd(sums, v128.load(scales), v128.load(totals)) : f32x4.add(sums, v128.load(totals)),
+    );
   }
 }
 
-/** `at` is the buffer, or the row's operands. Each half of the panel has a sum for each quad of an octet. */
+/** `at` is the buffer, or the row's operands. Names that end in A are for the first four slots, and in B for the rest. */
 function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usize): void {
+  const decoder = changetype<D>(0);
   const use = changetype<U>(0).use();
   const care = changetype<C>(0).care();
-  const bits = changetype<D>(0).bits();
+  const bits = decoder.bits();
   const zero = f32x4.splat(0);
   const lookUps = strip.codec.lookUps;
   const toDoublings = strip.toDoublings;
-  const mask = Packing.mask(bits);
-  const first = v128.load(lookUps);
-  const second = v128.load(lookUps, 16);
-  const columnMask = changetype<D>(0).columnMask(care);
+  const nibbles = Packing.nibbleMask();
+  const first = v128.load(lookUps, 16);
+  const second = v128.load(lookUps, 32);
+  const mask = decoder.columnMask(care);
   const gain = f32x4.splat(care === Care.Quick ? strip.codec.quickGain : strip.codec.gain);
   const groupBytes = strip.group * bits;
-  const end = strip.end;
+  let end = strip.end;
   let w = strip.begin;
+  // Memory serves two streams faster than one. Where there are no scales, quads come from each half of the strip in turn.
+  const alternates = bits > 8 && use !== Use.Expand;
+  let otherW = w + (end - w) / 2;
+  let otherAt = at + strip.blocks * BLOCK * 2;
+  if (alternates) end = otherW;
+
   for (let scales = strip.scales; w !== end; scales += SCALES_BYTES) {
-    const scaleA = use === Use.SumRounded ? Simd.canonical(v128.load(scales)) : v128.load(scales);
-    const scaleB = use === Use.SumRounded ? Simd.canonical(v128.load(scales, 16)) : v128.load(scales, 16);
-    let a0 = zero;
-    let a1 = zero;
-    let b0 = zero;
-    let b1 = zero;
+    const scaleA = Column.scales<D>(use, care, scales, gain);
+    const scaleB = Column.scales<D>(use, care, scales + 16, gain);
+    let evenSumA = zero;
+    let evenSumB = zero;
+    let oddSumA = zero;
+    let oddSumB = zero;
     const groupEnd = w + min<usize>(groupBytes, end - w);
+    const stop = alternates ? groupEnd + (otherW - w) : groupEnd;
     do {
-      let x0 = use === Use.Expand ? zero : v128.load32_splat(at);
-      let x1 = use === Use.Expand ? zero : v128.load32_splat(at, 4);
-      let x2 = use === Use.Expand ? zero : v128.load32_splat(at, 8);
-      let x3 = use === Use.Expand ? zero : v128.load32_splat(at, 12);
-      a0 = Quad.run<D>(
+      let evenA = zero;
+      let evenB = zero;
+      let oddA = zero;
+      let oddB = zero;
+      if (isDefined(decoder.pair)) {
+        const codesA = decoder.arrange(care, Packing.anyQuad(bits, nibbles, w, 0));
+        const keyA = decoder.key(care, codesA, nibbles, w, 0);
+        const lowA = decoder.low(care, codesA, keyA, nibbles, first, second, lookUps, w + toDoublings);
+        const highA = decoder.high(care, codesA, keyA, second, lookUps);
+        evenA = decoder.pair(care, lowA, highA, 0);
+        oddA = decoder.pair(care, lowA, highA, 1);
+        const codesB = decoder.arrange(care, Packing.anyQuad(bits, nibbles, w, 1));
+        const keyB = decoder.key(care, codesB, nibbles, w, 1);
+        const lowB = decoder.low(care, codesB, keyB, nibbles, first, second, lookUps, w + toDoublings + 4);
+        const highB = decoder.high(care, codesB, keyB, second, lookUps);
+        evenB = decoder.pair(care, lowB, highB, 0);
+        oddB = decoder.pair(care, lowB, highB, 1);
+      }
+      let x = v128.load32_splat(at);
+      evenSumA = Column.put<D>(
         use,
         care,
-        0,
-        0,
-        w,
-        toDoublings,
-        lookUps,
-        mask,
-        first,
-        second,
-        columnMask,
+        Column.decode<D>(care, 0, w, evenA, oddA, mask),
         gain,
         scaleA,
         at,
-        x0,
-        x1,
-        x2,
-        x3,
-        a0,
+        x,
+        evenSumA,
       );
-      b0 = Quad.run<D>(
+      evenSumB = Column.put<D>(
         use,
         care,
-        1,
-        0,
-        w,
-        toDoublings,
-        lookUps,
-        mask,
-        first,
-        second,
-        columnMask,
+        Column.decode<D>(care, 0, w + 16, evenB, oddB, mask),
         gain,
         scaleB,
-        at,
-        x0,
-        x1,
-        x2,
-        x3,
-        b0,
+        at + 16,
+        x,
+        evenSumB,
       );
-      x0 = use === Use.Expand ? zero : v128.load32_splat(at, 16);
-      x1 = use === Use.Expand ? zero : v128.load32_splat(at, 20);
-      x2 = use === Use.Expand ? zero : v128.load32_splat(at, 24);
-      x3 = use === Use.Expand ? zero : v128.load32_splat(at, 28);
-      a1 = Quad.run<D>(
+      x = v128.load32_splat(at, 4);
+      oddSumA = Column.put<D>(
         use,
         care,
-        0,
-        1,
-        w,
-        toDoublings,
-        lookUps,
-        mask,
-        first,
-        second,
-        columnMask,
+        Column.decode<D>(care, 1, w, evenA, oddA, mask),
         gain,
         scaleA,
-        at,
-        x0,
-        x1,
-        x2,
-        x3,
-        a1,
+        at + 32,
+        x,
+        oddSumA,
       );
-      b1 = Quad.run<D>(
+      oddSumB = Column.put<D>(
         use,
         care,
-        1,
-        1,
-        w,
-        toDoublings,
-        lookUps,
-        mask,
-        first,
-        second,
-        columnMask,
+        Column.decode<D>(care, 1, w + 16, evenB, oddB, mask),
         gain,
         scaleB,
-        at,
-        x0,
-        x1,
-        x2,
-        x3,
-        b1,
+        at + 48,
+        x,
+        oddSumB,
       );
-      at += use === Use.Expand ? 8 * COLUMN_BYTES : 32;
-      w += Layout.octetBytes(bits);
-    } while (w !== groupEnd);
+      x = v128.load32_splat(at, 8);
+      evenSumA = Column.put<D>(
+        use,
+        care,
+        Column.decode<D>(care, 2, w, evenA, oddA, mask),
+        gain,
+        scaleA,
+        at + 64,
+        x,
+        evenSumA,
+      );
+      evenSumB = Column.put<D>(
+        use,
+        care,
+        Column.decode<D>(care, 2, w + 16, evenB, oddB, mask),
+        gain,
+        scaleB,
+        at + 80,
+        x,
+        evenSumB,
+      );
+      x = v128.load32_splat(at, 12);
+      oddSumA = Column.put<D>(
+        use,
+        care,
+        Column.decode<D>(care, 3, w, evenA, oddA, mask),
+        gain,
+        scaleA,
+        at + 96,
+        x,
+        oddSumA,
+      );
+      oddSumB = Column.put<D>(
+        use,
+        care,
+        Column.decode<D>(care, 3, w + 16, evenB, oddB, mask),
+        gain,
+        scaleB,
+        at + 112,
+        x,
+        oddSumB,
+      );
+
+      const nextW = w + Layout.quadBytes(bits);
+      const nextAt = at + <u32>(use === Use.Expand ? 4 * COLUMN_BYTES : 16);
+      w = alternates ? otherW : nextW;
+      at = alternates ? otherAt : nextAt;
+      otherW = nextW;
+      otherAt = nextAt;
+    } while ((alternates ? otherW : w) !== stop);
 
     if (use === Use.Expand) continue;
-    let a = f32x4.add(a0, a1);
-    let b = f32x4.add(b0, b1);
-    if (use === Use.Sum) {
-      const xScale = v128.load32_splat(changetype<usize>(strip), offsetof<Strip>("xScale"));
-      a = f32x4.mul(a, xScale);
-      b = f32x4.mul(b, xScale);
-    }
-    const isScaled = use === Use.Sum && bits <= 8;
-    v128.store(sums, isScaled ? Simd.madd(a, v128.load(scales), v128.load(sums)) : f32x4.add(a, v128.load(sums)));
-    v128.store(
-      sums,
-      isScaled ? Simd.madd(b, v128.load(scales, 16), v128.load(sums, 16)) : f32x4.add(b, v128.load(sums, 16)),
-      16,
-    );
+    Column.flush<D>(use, strip, sums, scales, f32x4.add(evenSumA, oddSumA));
+    Column.flush<D>(use, strip, sums + 16, scales + 16, f32x4.add(evenSumB, oddSumB));
   }
 }
 
@@ -275,20 +261,6 @@ class Kernel<U> {
       decodeStrip<D, U, Normalized>(strip, at, sums);
     else decodeStrip<D, U, Full>(strip, at, sums);
   }
-}
-
-/** Whether any of the strip's weights may not be a BF16 value. */
-export function needsRounding(strip: Strip): bool {
-  const codec = strip.codec;
-  if (codec.bits > 8) return codec.coder !== Coder.bf16;
-  const mantissa = i32x4.splat(0x7fffff >> codec.spareBits);
-  const smallest = f32x4.splat(codec.smallestExactScale);
-  let inexact = i32x4.splat(0);
-  for (let at = strip.scales, end = at + strip.groups * SCALES_BYTES; at !== end; at += 16) {
-    const scales = Simd.magnitude(v128.load(at));
-    inexact = v128.or(inexact, v128.or(v128.and(scales, mantissa), i32x4.lt_s(scales, smallest)));
-  }
-  return v128.any_true(inexact);
 }
 
 /** Adds the strip times one row of binary32 operands to eight sums, times its `xScale`. */

@@ -1,5 +1,6 @@
 // Decoding a strip to integers.
 
+import { BLOCK, PANEL } from "../abi";
 import { IntegerDecoder } from "../decoders/decoder";
 import { withIntegerDecoder } from "../decoders/dispatch";
 import { Packing } from "../elements/packing";
@@ -21,7 +22,7 @@ export class Integers {
   ): v128 {
     const decoder = changetype<D>(0);
     const codes = Packing.quad(decoder.bits(), mask, word, octet, half, quad);
-    return decoder.integers(codes, table, lookUps, octet + toDoublings + (half * 8 + quad * 4));
+    return decoder.integers(codes, table, lookUps, octet + toDoublings + (half * 4 + quad * Layout.quadBytes(4)));
   }
 }
 
@@ -38,11 +39,11 @@ class Expand {
     const lookUps = strip.codec.lookUps;
     const toDoublings = strip.toDoublings;
     const table = v128.load(lookUps);
-    const mask = Packing.mask(bits);
+    const mask = Packing.nibbleMask();
     const lowBytes = Shorts.lowBytes();
     for (let w = strip.begin, end = strip.end; w !== end; w += Layout.octetBytes(bits), to += 2 * quadBytes) {
-      const a = v128.load(w);
-      const b = v128.load(w, 16);
+      const a = Packing.word(bits, w, 0);
+      const b = Packing.word(bits, w, 1);
       Expand.put(isShorts, to, Integers.quad<D>(0, 0, a, w, toDoublings, lookUps, mask, table), lowBytes);
       Expand.put(isShorts, to + 16, Integers.quad<D>(1, 0, b, w, toDoublings, lookUps, mask, table), lowBytes);
       Expand.put(isShorts, to + quadBytes, Integers.quad<D>(0, 1, a, w, toDoublings, lookUps, mask, table), lowBytes);
@@ -64,4 +65,33 @@ class Expand {
 /** Writes two vectors for each step of `columns`, which is 2 for shorts and 4 for bytes. The scales stay in the strip. */
 export function expandIntegers(strip: Strip, columns: u32, to: usize): void {
   withIntegerDecoder<Expand>(strip, to, 0, columns);
+}
+
+/** Whether `BytePairs` can sum whole blocks of a strip that is expanded as bytes, whatever the activations. */
+export function fitsPairs(strip: Strip, expanded: usize): bool {
+  const offset = i8x16.splat(<i8>strip.codec.offset);
+  let most = i32x4.splat(0);
+  for (let left = strip.blocks; left > 0; left--) {
+    let a = i32x4.splat(0);
+    let b = a;
+    // Eight magnitudes of up to 31 fit a byte.
+    for (const end = expanded + BLOCK * PANEL; expanded !== end; expanded += 32) {
+      a = i8x16.add(a, i8x16.abs(i8x16.sub(v128.load(expanded), offset)));
+      b = i8x16.add(b, i8x16.abs(i8x16.sub(v128.load(expanded, 16), offset)));
+    }
+    most = v128.or(most, v128.or(i16x8.extadd_pairwise_i8x16_u(a), i16x8.extadd_pairwise_i8x16_u(b)));
+  }
+  // With activations up to 128, the magnitudes in each half of a lane must add up to under 256.
+  return !v128.any_true(i16x8.shr_u(most, 8));
+}
+
+/** Splits such a strip into two halves that add up to it, and that do fit. The second goes to `rest`. */
+export function halveIntegers(strip: Strip, expanded: usize, rest: usize): void {
+  const offset = i8x16.splat(<i8>strip.codec.offset);
+  for (const end = expanded + strip.blocks * BLOCK * PANEL; expanded !== end; expanded += 16, rest += 16) {
+    const whole = v128.load(expanded);
+    const half = i8x16.avgr_u(whole, offset);
+    v128.store(expanded, half);
+    v128.store(rest, i8x16.add(i8x16.sub(whole, half), offset));
+  }
 }

@@ -76,7 +76,7 @@ export class Bytes {
 
 /**
  * For CPUs that have only the two-way one: sums stay in 16 bits until the group ends. They may wrap on the way, but
- * each half lane ends as the sum of half the group's products, and the group is chosen so that this fits.
+ * each half lane ends as the sum of half the group's products, and callers see to it that this fits.
  */
 @final
 export class BytePairs {

@@ -1,14 +1,15 @@
 // One tile of a product: some rows of X times some panels of W.
 
-import { Arithmetic, BLOCK, MAX_TILE_SUMS, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
+import { Arithmetic, BLOCK, Care, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
 import { Bf16, clear, copy, Simd } from "../simd";
-import { COLUMN_BYTES, expandFloats, needsRounding, sumFloats, sumRoundedFloats } from "./floats";
-import { expandIntegers } from "./integers";
+import { Need, roundExpanded, roundingNeed } from "./bf16-weights";
+import { expandFloats, sumFloats, sumRoundedFloats } from "./floats";
+import { expandIntegers, fitsPairs, halveIntegers } from "./integers";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
 import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { expandedRows, storedRows } from "./several-rows";
-import { openStrip, STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
+import { needsNoStaging, openStrip, openUnstagedStrip, STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
 /**
  * Scratch memory holds two strips, or one and its expanded weights. Then come the sums as [panel][operand row][8], and
@@ -19,6 +20,7 @@ const SUM_BYTES: u32 = PANEL * 4;
 const TO_PAST_SUMS: u32 = MAX_TILE_SUMS * SUM_BYTES;
 /** Steps to expand at a time: about 8 KB, which leaves the first-level cache room for operands. */
 const EXPANDED_STEPS: u32 = 256;
+const EXPANDED_BYTES: u32 = EXPANDED_STEPS * 32;
 /** Operands up to this size stay in the second-level cache while the weights stream past in memory order. */
 const CACHED_OPERAND_BYTES: u32 = 262144;
 
@@ -27,12 +29,19 @@ export class Panels {
     return (job.weights.rows + PANEL - 1) / PANEL;
   }
 
+  @inline static matrix(job: Product, panel: u32): Matrix {
+    return panel < job.weights.rows / PANEL ? job.weights : job.lastPanel;
+  }
+
+  /** The panel's first tile in that matrix. */
+  @inline static tile(job: Product, panel: u32): u32 {
+    return panel < job.weights.rows / PANEL ? panel * job.weights.blocks : 0;
+  }
+
   /** Sets a strip to `blocks` of a panel, from `block` on. */
   static open(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32, group: u32): void {
-    const weights = job.weights;
     strip.care = job.care;
-    if (panel < weights.rows / PANEL) openStrip(strip, weights, panel * weights.blocks + block, blocks, group);
-    else openStrip(strip, job.lastPanel, block, blocks, group);
+    openStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, blocks, group);
   }
 }
 
@@ -41,19 +50,42 @@ function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u
   for (let panel: u32 = 0; panel < panels; panel++) {
     for (let block: u32 = 0; block < weights.blocks; block += STRIP_BLOCKS) {
       Panels.open(strip, job, firstPanel + panel, block, min(STRIP_BLOCKS, weights.blocks - block), weights.group);
-      const rounds = job.rounding === Rounding.Bf16 && needsRounding(strip);
+      const need = job.rounding === Rounding.Bf16 ? roundingNeed(strip) : Need.Nothing;
+      if (need === Need.Anything) strip.care = Care.Full;
       for (let row: u32 = 0; row < rows; row++) {
         const x = Operands.address(job, firstRow + row, block);
         const sums = changetype<usize>(strip) + TO_SUMS + (panel * rows + row) * SUM_BYTES;
         strip.xScale = RowReport.of(job, firstRow + row).xScale;
-        if (rounds) sumRoundedFloats(strip, x, sums);
+        if (need !== Need.Nothing) sumRoundedFloats(strip, x, sums);
         else sumFloats(strip, job.lifts !== 0 ? x + Operands.toLifted(job) : x, sums);
       }
     }
   }
 }
 
-function sumIntegersDirectly<M extends Multiplier>(
+/** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
+function sumOneRow<M extends Multiplier>(job: Product, firstPanel: u32, panels: u32, strip: Strip): void {
+  const rowBlocks = job.weights.blocks;
+  const turns = (panels + 1) / 2;
+  for (let turn: u32 = 0; turn < turns; turn++) {
+    const panel = firstPanel + turn;
+    const other = turn + turns < panels ? panel + turns : panel;
+    const sums = changetype<usize>(strip) + TO_SUMS + turn * SUM_BYTES;
+    if (needsNoStaging(job.weights, job.group)) {
+      openUnstagedStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel), rowBlocks);
+      openUnstagedStrip(strip.partner, Panels.matrix(job, other), Panels.tile(job, other), rowBlocks);
+      oneRowIntegers<M>(strip, job.operands, sums, sums + turns * SUM_BYTES);
+      continue;
+    }
+    for (let block: u32 = 0; block < rowBlocks; block += STRIP_BLOCKS) {
+      Panels.open(strip, job, panel, block, min(STRIP_BLOCKS, rowBlocks - block), job.group);
+      Panels.open(strip.partner, job, other, block, strip.blocks, job.group);
+      oneRowIntegers<M>(strip, Operands.address(job, 0, block), sums, sums + turns * SUM_BYTES);
+    }
+  }
+}
+
+function sumStored<M extends Multiplier>(
   job: Product,
   firstRow: u32,
   rows: u32,
@@ -61,29 +93,13 @@ function sumIntegersDirectly<M extends Multiplier>(
   panels: u32,
   strip: Strip,
 ): void {
-  const isPaired = !Operands.isInterleaved(job);
-  const turns = isPaired ? (panels + 1) / 2 : panels;
-  for (let turn: u32 = 0; turn < turns; turn++) {
-    const sums = changetype<usize>(strip) + TO_SUMS + turn * rows * SUM_BYTES;
+  for (let panel: u32 = 0; panel < panels; panel++) {
+    const sums = changetype<usize>(strip) + TO_SUMS + panel * rows * SUM_BYTES;
     for (let block: u32 = 0; block < job.weights.blocks; block += STRIP_BLOCKS) {
-      const blocks = min(STRIP_BLOCKS, job.weights.blocks - block);
+      Panels.open(strip, job, firstPanel + panel, block, min(STRIP_BLOCKS, job.weights.blocks - block), job.group);
       const x = Operands.address(job, firstRow, block);
-      Panels.open(strip, job, firstPanel + turn, block, blocks, job.group);
-      if (isPaired) {
-        // Partners come from the two halves of the range. A panel without one is done twice, once into spare sums.
-        Panels.open(
-          strip.partner,
-          job,
-          firstPanel + (turn + turns < panels ? turn + turns : turn),
-          block,
-          blocks,
-          job.group,
-        );
-        oneRowIntegers<M>(strip, x, sums, sums + turns * SUM_BYTES);
-      } else if (changetype<M>(0).columns() === 4) {
-        for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
-          storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
-        }
+      for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+        storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
       }
     }
   }
@@ -123,12 +139,15 @@ function sumExpanded<M extends Multiplier>(
         expandIntegers(strip, columns, expanded);
       } else {
         expandFloats(strip, expanded);
-        const rounds = job.rounding === Rounding.Bf16 && needsRounding(strip);
-        if (rounds) Bf16.roundAll(expanded, expanded, blocks * BLOCK * COLUMN_BYTES);
+        if (job.rounding === Rounding.Bf16) roundExpanded(strip, expanded);
       }
-      for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
-        const rowSums = sums + (panel * rows + row) * SUM_BYTES;
-        expandedRows<M>(rows - row, strip, expanded, x + row * job.operandBytes, rowSums);
+      const halves = job.checksPairs !== 0 && !fitsPairs(strip, expanded);
+      if (halves) halveIntegers(strip, expanded, expanded + EXPANDED_BYTES);
+      for (let part: u32 = 0; part <= <u32>halves; part++) {
+        for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+          const rowSums = sums + (panel * rows + row) * SUM_BYTES;
+          expandedRows<M>(rows - row, strip, expanded + part * EXPANDED_BYTES, x + row * job.operandBytes, rowSums);
+        }
       }
     }
   }
@@ -145,7 +164,8 @@ function sum<M extends Multiplier>(
 ): void {
   if (job.direct !== 0) {
     if (changetype<M>(0).columns() === 1) sumFloatsDirectly(job, firstRow, rows, firstPanel, panels, strip);
-    else sumIntegersDirectly<M>(job, firstRow, rows, firstPanel, panels, strip);
+    else if (!Operands.isInterleaved(job)) sumOneRow<M>(job, firstPanel, panels, strip);
+    else if (changetype<M>(0).columns() === 4) sumStored<M>(job, firstRow, rows, firstPanel, panels, strip);
     return;
   }
   const together = job.operandBytes <= CACHED_OPERAND_BYTES / rows ? 1 : panels;

@@ -1,14 +1,45 @@
 // One row of integer operands times two strips that are decoded in registers. Memory serves two streams faster than one.
 
+import { PANEL, Scaling } from "../abi";
 import { IntegerDecoder } from "../decoders/decoder";
 import { withIntegerDecoder } from "../decoders/dispatch";
 import { Packing } from "../elements/packing";
 import { Layout } from "../layout";
+import { E4m3Scale, E8m0Scale } from "../scales/block-scales";
 import { Integers } from "./integers";
 import { Multiplier, Ones, Shorts, Sums } from "./multipliers";
 import { SCALES_BYTES, STRIP_BYTES, Strip } from "./strip";
 
+class Staged {}
+
 class Direct {
+  @inline static flush<M extends Multiplier, S>(
+    strip: Strip,
+    sums: usize,
+    a: v128,
+    b: v128,
+    ones: v128,
+    xScale: v128,
+    scales: usize,
+  ): void {
+    const scale = changetype<S>(0);
+    if (isDefined(scale.convert)) {
+      const converted = scale.convert(v128.load8x8_u(scales));
+      const tensorScale = v128.load32_splat(changetype<usize>(strip), offsetof<Strip>("tensorScale"));
+      Sums.add<M>(
+        sums,
+        a,
+        b,
+        ones,
+        xScale,
+        scale.scales(converted, 0, tensorScale),
+        scale.scales(converted, 1, tensorScale),
+      );
+    } else {
+      Sums.add<M>(sums, a, b, ones, xScale, v128.load(scales), v128.load(scales, 16));
+    }
+  }
+
   /** Adds four columns: one step of bytes, or two of shorts. */
   @inline static quad<M extends Multiplier>(x: v128, nextX: v128, weights: v128, lowBytes: v128, sum: v128): v128 {
     const multiplier = changetype<M>(0);
@@ -32,14 +63,14 @@ class Direct {
     x3: v128,
     sum: v128,
   ): v128 {
-    const word = v128.load(w + half * 16);
+    const word = Packing.word(changetype<D>(0).bits(), w, half);
     sum = Direct.quad<M>(x0, x1, Integers.quad<D>(half, 0, word, w, toDoublings, lookUps, mask, table), lowBytes, sum);
     return Direct.quad<M>(x2, x3, Integers.quad<D>(half, 1, word, w, toDoublings, lookUps, mask, table), lowBytes, sum);
   }
 }
 
-/** Sums `a` and `b` are the strip's, and `c` and `d` its partner's. */
-function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier>(
+/** Sums `a` and `b` are the strip's, and `c` and `d` its partner's. S is their `BlockScale`, or `Staged`. */
+function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier, S>(
   strip: Strip,
   x: usize,
   sums: usize,
@@ -49,7 +80,7 @@ function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier>(
   const isShorts = changetype<M>(0).columns() === 2;
   const lookUps = strip.codec.lookUps;
   const table = v128.load(lookUps);
-  const mask = Packing.mask(bits);
+  const mask = Packing.nibbleMask();
   const constant = isShorts ? Shorts.lowBytes() : Ones.load();
   const groupBytes = strip.group * bits;
   const toDoublings = strip.toDoublings;
@@ -57,7 +88,9 @@ function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier>(
   const end = strip.end;
   let w = strip.begin;
   let otherW = strip.partner.begin;
-  let scales = strip.scales;
+  const isStaged = !isDefined(changetype<S>(0).convert);
+  let scales = isStaged ? strip.scales : strip.codes;
+  const toOtherScales = isStaged ? STRIP_BYTES : strip.partner.codes - scales;
   do {
     let a = v128.load32_splat(x);
     let b = a;
@@ -79,18 +112,21 @@ function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier>(
     } while (w !== groupEnd);
 
     const xScale = v128.load32_splat(x, 4);
-    Sums.add<M>(sums, a, b, constant, xScale, v128.load(scales), v128.load(scales, 16));
-    Sums.add<M>(otherSums, c, d, constant, xScale, v128.load(scales, STRIP_BYTES), v128.load(scales, STRIP_BYTES + 16));
+    Direct.flush<M, S>(strip, sums, a, b, constant, xScale, scales);
+    Direct.flush<M, S>(strip, otherSums, c, d, constant, xScale, scales + toOtherScales);
     x += 8;
-    scales += SCALES_BYTES;
+    scales += <u32>(isStaged ? SCALES_BYTES : PANEL);
   } while (w !== end);
 }
 
 class Kernel<M extends Multiplier> {
   run<D extends IntegerDecoder>(strip: Strip, x: usize, sums: usize, toOtherSums: u32): void {
-    if (changetype<M>(0).columns() === 2 || changetype<D>(0).fitsSevenBits()) {
-      sumTwoStrips<D, M>(strip, x, sums, sums + toOtherSums);
-    }
+    if (changetype<M>(0).columns() === 4 && !changetype<D>(0).fitsSevenBits()) return;
+    const otherSums = sums + toOtherSums;
+    if (strip.unstaged === Scaling.e8m0) sumTwoStrips<D, M, E8m0Scale>(strip, x, sums, otherSums);
+    else if (changetype<D>(0).bits() === 4 && strip.unstaged === Scaling.e4m3)
+      sumTwoStrips<D, M, E4m3Scale>(strip, x, sums, otherSums);
+    else sumTwoStrips<D, M, Staged>(strip, x, sums, otherSums);
   }
 }
 

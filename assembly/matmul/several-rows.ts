@@ -33,7 +33,7 @@ class Rows {
     const lookUps = strip.codec.lookUps;
     const toDoublings = strip.toDoublings;
     const table = decodes ? v128.load(lookUps) : zero;
-    const mask = decodes ? Packing.mask(bits) : zero;
+    const mask = decodes ? Packing.nibbleMask() : zero;
     const heldOnes = decodes || isFloats ? zero : Ones.load();
     let scales = strip.scales;
     let groups = isFloats ? strip.blocks : strip.groups;
@@ -49,9 +49,11 @@ class Rows {
       if (!isFloats) x += X_STEP;
       const end = x + groupBytes;
       do {
-        let a = decodes ? Integers.quad<D>(0, 0, v128.load(w), w, toDoublings, lookUps, mask, table) : v128.load(w);
+        let a = decodes
+          ? Integers.quad<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, lookUps, mask, table)
+          : v128.load(w);
         let b = decodes
-          ? Integers.quad<D>(1, 0, v128.load(w, 16), w, toDoublings, lookUps, mask, table)
+          ? Integers.quad<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, lookUps, mask, table)
           : v128.load(w, 16);
         let step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
@@ -75,8 +77,12 @@ class Rows {
 
         // Never taken. The branch keeps older V8 from hoisting both steps' loads and running out of registers.
         if (x === end) break;
-        a = decodes ? Integers.quad<D>(0, 1, v128.load(w), w, toDoublings, lookUps, mask, table) : v128.load(w, 32);
-        b = decodes ? Integers.quad<D>(1, 1, v128.load(w, 16), w, toDoublings, lookUps, mask, table) : v128.load(w, 48);
+        a = decodes
+          ? Integers.quad<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, lookUps, mask, table)
+          : v128.load(w, 32);
+        b = decodes
+          ? Integers.quad<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, lookUps, mask, table)
+          : v128.load(w, 48);
         step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
         b0 = multiplier.step(step, b, b0);
@@ -99,10 +105,10 @@ class Rows {
         w += <u32>(decodes ? Layout.octetBytes(bits) : 64);
       } while (x !== end);
 
+      const ones = decodes ? Ones.load() : heldOnes;
       const scalesA = isFloats ? zero : v128.load(scales);
       const scalesB = isFloats ? zero : v128.load(scales, 16);
       scales += SCALES_BYTES;
-      const ones = decodes ? Ones.load() : heldOnes;
       Sums.add<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
       if (rows > 1) Sums.add<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
       if (rows > 2) Sums.add<M>(sums + 64, a2, b2, ones, isFloats ? zero : v128.load32_splat(x, 8), scalesA, scalesB);

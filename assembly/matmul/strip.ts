@@ -4,7 +4,7 @@ import { BLOCK, Care, Codec, Matrix, PANEL, Scaling } from "../abi";
 import { BYTE_ONES } from "../constants";
 import { Layout, WORD_BYTES } from "../layout";
 import { decodeBlockScales } from "../scales/blocks";
-import { gatherCells } from "../scales/grid";
+import { cellOffset, Grid, gatherCells } from "../scales/grid";
 import { Hif4, UNIT } from "../scales/hif4";
 import { Simd } from "../simd";
 
@@ -26,6 +26,10 @@ export class Strip {
   blocks: u32;
   /** Columns under each set of scales. The last group may be cut short. */
   group: u32;
+  /** `Scaling.none` once the scales are staged. Until then `codes` has them, under `tensorScale`. */
+  unstaged: Scaling;
+  codes: usize;
+  tensorScale: f32;
   /** For the kernels of floats. */
   care: Care;
   xScale: f32;
@@ -34,10 +38,7 @@ export class Strip {
     return changetype<usize>(this) + HEADER_BYTES;
   }
 
-  /**
-   * From an octet of HiF4 elements to its doublings: a byte, 1, 2 or 4, for each of four slots, for the first quad and
-   * the second of one half of the slots, then of the other.
-   */
+  /** From a quad of HiF4 elements to its doublings: a byte, 1, 2 or 4, for each slot. */
   @inline get toDoublings(): usize {
     return this.scales + ARRAY_BYTES - this.begin;
   }
@@ -52,34 +53,33 @@ export class Strip {
   }
 }
 
-/** Copies the cell over the start of every `step` columns from `skipped` on, to words `stride` bytes apart. */
-function gatherSlots(matrix: Matrix, tile: u32, step: u32, skipped: u32, count: u32, to: usize, stride: u32): void {
-  const panel = tile / matrix.blocks;
-  const column = (tile - panel * matrix.blocks) * BLOCK;
-  for (let slot: u32 = 0; slot < <u32>PANEL; slot++, to += 4) {
-    // A vector's blocks fill the slots in order.
-    if (matrix.rows === 1)
-      gatherCells(matrix, 0, (tile * PANEL + slot) * BLOCK + skipped, PANEL * BLOCK, count, to, stride);
-    else gatherCells(matrix, panel * PANEL + slot, column & ~(step - 1), step, count, to, stride);
-  }
-}
-
-function stageGrid(strip: Strip, matrix: Matrix, tile: u32): void {
-  const group = strip.group;
+/** Stores each slot's cell for every `step` columns of `blocks` tiles. A vector's step must be a block or less. */
+function gatherSlots(matrix: Matrix, tile: u32, blocks: u32, step: u32, to: usize): void {
   if (matrix.rows > 1) {
-    gatherSlots(matrix, tile, group, 0, strip.groups, strip.scales, SCALES_BYTES);
+    const panel = tile / matrix.blocks;
+    const first = (tile - panel * matrix.blocks) * BLOCK;
+    const column = first & ~(step - 1);
+    const count = (first + blocks * BLOCK - column + step - 1) >> ctz(step);
+    gatherCells(matrix, panel * PANEL, column, step, count, to);
+    gatherCells(matrix, panel * PANEL + 4, column, step, count, to + 16);
     return;
   }
-  const stride = (BLOCK / group) * SCALES_BYTES;
-  for (let skipped: u32 = 0; skipped < <u32>BLOCK; skipped += group) {
-    gatherSlots(matrix, tile, group, skipped, strip.blocks, strip.scales + (skipped / group) * SCALES_BYTES, stride);
+  // A vector's blocks fill the slots in order.
+  for (let start = tile * PANEL * BLOCK; blocks > 0; blocks--, start += PANEL * BLOCK) {
+    for (let column = start; column < start + BLOCK; column += step) {
+      for (let slot: u32 = 0; slot < <u32>PANEL; slot++, to += 4) {
+        store<u32>(to, load<u32>(matrix.scales + cellOffset(matrix, column + slot * BLOCK)));
+      }
+    }
   }
 }
 
+const POWERS_OF_TWO = memory.data<u8>([1, 2, 4, 0]);
+
 class Doublings {
-  /** Byte `pattern[i]` of the first four cells for each of the first eight bytes, and of the last four for the rest. */
+  /** A byte of each of eight cells, twice over. `pattern` says which. */
   @inline static pick(first: v128, second: v128, pattern: v128): v128 {
-    return i64x2.shuffle(Simd.lookUp(first, pattern), Simd.lookUp(second, pattern), 0, 2);
+    return i32x4.shuffle(Simd.lookUp(first, pattern), Simd.lookUp(second, pattern), 0, 4, 1, 5);
   }
 
   @inline static store(to: usize, octets: v128, octetBit: v128, quads: v128, quadBits: v128): void {
@@ -88,7 +88,9 @@ class Doublings {
       i8x16.min_u(v128.and(octets, octetBit), ones),
       i8x16.min_u(v128.and(quads, quadBits), ones),
     );
-    v128.store(to, Simd.lookUp(v128.load32_splat(memory.data<u32>([0x00040201])), shifts));
+    const factors = Simd.lookUp(v128.load32_splat(POWERS_OF_TWO), shifts);
+    v128.store64_lane(to, factors, 0);
+    v128.store64_lane(to + Layout.quadBytes(4), factors, 1);
   }
 }
 
@@ -103,11 +105,16 @@ function stageUnits(strip: Strip, matrix: Matrix, tile: u32): void {
   let part = isVector ? 2 : (tile % matrix.blocks) & 1;
   // The cells wait in the last part of the scales' array, which is read before it is written.
   let cells = strip.scales + ARRAY_BYTES - STRIP_BLOCKS * SCALES_BYTES;
-  gatherSlots(matrix, tile, UNIT, 0, isVector ? strip.blocks : (strip.blocks + part + 1) / 2, cells, SCALES_BYTES);
+  gatherSlots(matrix, tile, strip.blocks, isVector ? BLOCK : UNIT, cells);
   const octetFlagBytes = v128.load32_splat(memory.data<u32>([0x0d090501]));
-  const quadBits = v128.load64_splat(memory.data<u32>([0x01010101, 0x02020202], 8));
+  const quadBits = v128.load(memory.data<u32>([0x01010101, 0x01010101, 0x02020202, 0x02020202], 16));
+  // Reading the next panel's cells in order, a few for each tile, has them in cache by the time that they are gathered.
+  const lastCell = Grid.row(matrix, matrix.rows) + (matrix.cellsAcross - 1) * 4;
+  let ahead = Grid.row(matrix, (tile / matrix.blocks + 1) * PANEL) + (tile % matrix.blocks) * 16;
   let to = strip.begin + strip.toDoublings;
   for (let scales = strip.scales, left = strip.blocks; left > 0; left--, scales += stride, to += 4 * WORD_BYTES) {
+    store<u32>(to, load<u32>(min(ahead, lastCell)), 8);
+    ahead += 16;
     const first = v128.load(cells);
     const second = v128.load(cells, 16);
     v128.store(scales, Hif4.scales(first));
@@ -132,19 +139,40 @@ function repeatScales(scales: usize, blocks: u32): void {
   }
 }
 
-/**
- * Sets a strip to `blocks` tiles of one panel, or of a vector. `group` is the matrix's, or 16 where that is 32. Under a
- * binary32 grid it may be any power of two up to the matrix's, and for a vector up to 32.
- */
-export function openStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
+function setTiles(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
   strip.codec = matrix.codec;
   strip.begin = Layout.elements(matrix, tile);
   strip.end = Layout.elements(matrix, tile + blocks);
   strip.blocks = blocks;
   strip.group = group;
+  strip.unstaged = Scaling.none;
+}
+
+/** Whether one-row-integers.ts can decode a matrix's scales as it goes, which hides the wait for them. */
+export function needsNoStaging(matrix: Matrix, group: u32): bool {
+  return (
+    group === matrix.group &&
+    (matrix.scaling === Scaling.e8m0 || (matrix.scaling === Scaling.e4m3 && matrix.codec.bits === 4))
+  );
+}
+
+/** `openStrip` for such a matrix and that kernel. The strip may be of any length. */
+export function openUnstagedStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32): void {
+  setTiles(strip, matrix, tile, blocks, matrix.group);
+  strip.unstaged = matrix.scaling;
+  strip.codes = Layout.scales(matrix, tile);
+  strip.tensorScale = matrix.tensorScale;
+}
+
+/**
+ * Sets a strip to `blocks` tiles of one panel, or of a vector. `group` is the matrix's, or 16 where that is 32. Under a
+ * binary32 grid it may be any power of two up to the matrix's, and for a vector up to 32.
+ */
+export function openStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
+  setTiles(strip, matrix, tile, blocks, group);
   if (matrix.scaling === Scaling.none) return;
   if (matrix.scaling === Scaling.f32) {
-    stageGrid(strip, matrix, tile);
+    gatherSlots(matrix, tile, blocks, group, strip.scales);
     return;
   }
   if (matrix.scaling === Scaling.hif4) {

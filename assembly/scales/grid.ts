@@ -129,28 +129,38 @@ export class MultiplyByCells {
   }
 }
 
-/** Copies the cells over `count` columns of a row, `step` apart, to words `stride` bytes apart. */
-export function gatherCells(
-  matrix: Matrix,
-  row: u32,
-  column: u32,
-  step: u32,
-  count: u32,
-  to: usize,
-  stride: u32,
-): void {
-  const width = matrix.cellColumns;
-  const cells = Grid.row(matrix, row);
-  const last = cells + (matrix.cellsAcross - 1) * 4;
-  const leap = step < width ? 0 : step / width;
-  const creep = step - leap * width;
-  let cell = cells + (column / width) * 4;
-  let within = column % width;
-  for (; count > 0; count--, to += stride) {
-    store<u32>(to, load<u32>(min(cell, last)));
-    within += creep;
-    const carry = <u32>(within >= width);
-    within -= select<u32>(width, 0, carry);
-    cell += (leap + carry) * 4;
+/** The offset, in a row of the grid, of the cell over a column. */
+export function cellOffset(matrix: Matrix, column: u32): u32 {
+  return matrix.cellsAcross === 1 ? 0 : min(column / matrix.cellColumns, matrix.cellsAcross - 1) * 4;
+}
+
+/**
+ * For `count` columns, `step` apart, stores a vector of the cells over four rows. The vectors are 32 bytes apart, and up
+ * to three more may follow.
+ */
+export function gatherCells(matrix: Matrix, row: u32, column: u32, step: u32, count: u32, to: usize): void {
+  const first = Grid.row(matrix, row);
+  const second = Grid.row(matrix, row + 1);
+  const third = Grid.row(matrix, row + 2);
+  const fourth = Grid.row(matrix, row + 3);
+  const end = to + count * 32;
+  // Narrower cells would not reach the end of a row's padding.
+  if (step === matrix.cellColumns && step >= <u32>BLOCK) {
+    for (let at = cellOffset(matrix, column); to < end; at += 16, to += 128) {
+      Simd.storeTransposed(
+        to,
+        32,
+        v128.load(first + at),
+        v128.load(second + at),
+        v128.load(third + at),
+        v128.load(fourth + at),
+      );
+    }
+    return;
+  }
+  for (; to !== end; to += 32, column += step) {
+    const at = cellOffset(matrix, column);
+    const two = v128.load32_lane(second + at, v128.load32_zero(first + at), 1);
+    v128.store(to, v128.load32_lane(fourth + at, v128.load32_lane(third + at, two, 2), 3));
   }
 }

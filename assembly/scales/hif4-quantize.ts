@@ -38,12 +38,7 @@ function transposeMagnitudes(values: usize, to: usize): void {
   for (const end = values + UNIT_BYTES; values !== end; values += 64, to += 64) {
     const a = Simd.magnitude(v128.load(values));
     const b = Simd.magnitude(v128.load(values, 16));
-    const c = Simd.magnitude(v128.load(values, 32));
-    const d = Simd.magnitude(v128.load(values, 48));
-    v128.store(to, Simd.evenLanes(Simd.evenLanes(a, b), Simd.evenLanes(c, d)));
-    v128.store(to, Simd.oddLanes(Simd.evenLanes(a, b), Simd.evenLanes(c, d)), 16);
-    v128.store(to, Simd.evenLanes(Simd.oddLanes(a, b), Simd.oddLanes(c, d)), 32);
-    v128.store(to, Simd.oddLanes(Simd.oddLanes(a, b), Simd.oddLanes(c, d)), 48);
+    Simd.storeTransposed(to, 16, a, b, Simd.magnitude(v128.load(values, 32)), Simd.magnitude(v128.load(values, 48)));
   }
 }
 

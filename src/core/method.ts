@@ -26,6 +26,7 @@ export interface Method {
   readonly planes: number;
   readonly direct: boolean;
   readonly lifts: boolean;
+  readonly checksPairs: boolean;
 }
 
 /** Binary32 products with the dequantized weights. This is right for any input, and the others fall back on it. */
@@ -36,7 +37,9 @@ export const EXACT: Method = {
   planes: 1,
   direct: false,
   lifts: false,
+  checksPairs: false,
 };
+const MOST_DIRECT_BYTE_ROWS = 8;
 const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
 const LIFTED_FLOATS: Method = { ...DIRECT_FLOATS, lifts: true };
 
@@ -57,19 +60,27 @@ function floatMethod(m: number, { layout }: StoredMatrix): Method {
   return needsLift(layout.format) ? LIFTED_FLOATS : DIRECT_FLOATS;
 }
 
-/** For bytes of `x` up to `largestX`, under a scale for each `group` columns at most. */
-function integerArithmetic(
+/** The most columns over which `BytePairs` can sum, half of them in each 16 bits, with bytes of `x` up to `largestX`. */
+function pairSpan(largestX: number, largestWeight: number): number {
+  return [32, 16].find((columns) => (columns / 2) * largestX * largestWeight < 2 ** 15) ?? 0;
+}
+
+/** For `rows` of bytes up to `largestX`, under a scale for every `group` columns. Undefined if shorts are better. */
+function byteArithmetic(
   weights: StoredMatrix,
   largestX: number,
   group: number,
-): Pick<Method, "arithmetic" | "group"> {
+  rows: number,
+): Pick<Method, "arithmetic" | "group" | "checksPairs"> | undefined {
   const { offset } = decodingOf(weights.layout.format.element);
   const { int8 } = weights.storage.runtime.tuning;
-  if (2 * offset > 127) return { arithmetic: Arithmetic.Shorts, group };
-  if (int8 !== Arithmetic.BytePairs) return { arithmetic: int8, group };
-  // Half of a group's products are summed in 16 bits.
-  const fitting = [group, 16].find((columns) => (columns / 2) * largestX * offset < 2 ** 15);
-  return fitting ? { arithmetic: int8, group: fitting } : { arithmetic: Arithmetic.Bytes, group };
+  if (int8 === Arithmetic.Shorts || 2 * offset > 127) return undefined;
+  const span = pairSpan(largestX, offset);
+  if (int8 === Arithmetic.Bytes || span >= group) return { arithmetic: int8, group, checksPairs: false };
+  if (pairSpan(128, offset) === 0) return undefined;
+  // Real weights are seldom all large. Where they are expanded, that is checked; elsewhere the groups are halved.
+  const checksPairs = rows > MOST_DIRECT_BYTE_ROWS;
+  return { arithmetic: int8, group: checksPairs ? group : span, checksPairs };
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
@@ -85,15 +96,15 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   }
 
   const widestGroup = Math.min(weights.layout.group, coded?.block ?? BLOCK);
-  let { arithmetic, group } = integerArithmetic(weights, coded ? decodingOf(coded.element).offset : 128, widestGroup);
+  const largestX = coded ? decodingOf(coded.element).offset : 128;
+  let bytes = byteArithmetic(weights, largestX, widestGroup, is16Bit ? 2 * m : m);
   // Two planes of bytes save decoding work, which counts for more while there are few rows.
-  const { int8, prefersShorts } = weights.storage.runtime.tuning;
-  if (is16Bit && prefersShorts && (m > 4 || arithmetic !== int8))
-    [arithmetic, group] = [Arithmetic.Shorts, widestGroup];
-  const isShorts = arithmetic === Arithmetic.Shorts;
-  const planes = is16Bit && !isShorts ? 2 : 1;
-  const direct = blocks <= SPAN_BLOCKS && m * planes <= (isShorts ? 1 : 8);
-  return { encoding, arithmetic, group, planes, direct, lifts: false };
+  const { prefersShorts } = weights.storage.runtime.tuning;
+  if (is16Bit && prefersShorts && (m > 4 || bytes?.group !== widestGroup)) bytes = undefined;
+  const kernel = bytes ?? { arithmetic: Arithmetic.Shorts, group: widestGroup, checksPairs: false };
+  const planes = is16Bit && bytes ? 2 : 1;
+  const direct = blocks <= SPAN_BLOCKS && m * planes <= (bytes ? MOST_DIRECT_BYTE_ROWS : 1);
+  return { ...kernel, encoding, planes, direct, lifts: false };
 }
 
 export function roundingFor(treatment: Treatment, isStored: boolean, weights: Format): number {

@@ -106,6 +106,7 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     planes: 0,
     direct: 0,
     lifts: 0,
+    checksPairs: 0,
     operands: 0,
     operandBytes: 0,
     reports: 0,
@@ -138,6 +139,7 @@ function runPass(
     job.group = method.group;
     job.planes = method.planes;
     job.direct = Number(method.direct);
+    job.checksPairs = Number(method.checksPairs);
     job.lifts = Number(method.lifts);
     const prepareTiles = Math.ceil(rows.length / tiling.prepareRows);
     if (job.rounding === Rounding.Format) {

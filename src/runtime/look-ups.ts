@@ -29,7 +29,9 @@ export function codesInOrder(element: Element, count: number): number[] {
   return Array.from({ length: count }, (_, code) => code).sort((a, b) => element.decode(a) - element.decode(b));
 }
 
-function integers(decoder: number, { minPositive }: Element, offset: number, lookUps: number[][]): Decoding {
+function integers(decoder: number, { minPositive }: Element, offset: number, tables: number[][]): Decoding {
+  const [table, ...more] = tables;
+  const lookUps = [table, table, sixteen(() => offset), ...more];
   return { decoder, lookUps, offset, gain: minPositive, quickGain: minPositive };
 }
 
@@ -37,14 +39,13 @@ const unitsOf = (element: Element, code: number): number => element.decode(code)
 
 function e2m1(element: Element): Decoding {
   const offset = element.max / element.minPositive;
-  const [low, high] = bf16Bytes(valueTable(element));
-  const lookUps = [sixteen((code) => unitsOf(element, code) + offset), high, low];
+  const lookUps = [sixteen((code) => unitsOf(element, code) + offset), ...bf16Bytes(valueTable(element))];
   return { decoder: Decoder.e2m1, lookUps, offset, gain: 1, quickGain: 1 };
 }
 
 function e1m2(element: Element): Decoding {
   const largest = element.max / element.minPositive;
-  const lookUps = [sixteen((code) => unitsOf(element, code) + largest), sixteen(() => 4 * largest)];
+  const lookUps = [sixteen((code) => unitsOf(element, code) + largest)];
   return integers(Decoder.e1m2, element, 4 * largest, lookUps);
 }
 
@@ -52,11 +53,7 @@ function e2m3(element: Element): Decoding {
   const offset = element.max / element.minPositive;
   const stored = Array.from({ length: 64 }, (_, code) => (code < 32 ? 32 + code : (64 - code) % 32));
   const addition = (own: number): number => unitsOf(element, stored.indexOf(own)) + offset - own;
-  const lookUps = [
-    sixteen((own) => addition(own) - addition(48)),
-    sixteen(() => offset),
-    sixteen((i) => addition(48 + i)),
-  ];
+  const lookUps = [sixteen((own) => addition(own) - addition(48)), sixteen((i) => addition(48 + i))];
   return { ...integers(Decoder.e2m3, element, offset, lookUps), stored };
 }
 
@@ -78,9 +75,9 @@ function minifloat(element: Element): Decoding {
   return {
     decoder: Decoder[element.name as "e3m2" | "e4m3" | "e5m2"],
     lookUps: [
+      sixteen(() => largest << spareBits),
       sixteen((index) => addition(Math.ceil(index / 2 ** spareBits))),
       sixteen(() => (0x7f >> spareBits) << spareBits),
-      sixteen(() => largest << spareBits),
     ],
     offset: 0,
     gain: element.minPositive * 2 ** 126,
@@ -103,9 +100,9 @@ function hif8(element: Element): Decoding {
   });
   const last = (key: number): number => (key & 7) * 16 + 15;
   const lookUps = [
+    sixteen((key) => (key & 8) | (base(last(key)) >> 8)),
     sixteen((key) => (key & 7 ? normalized[last(key)] - base(last(key)) : 0)),
     sixteen((key) => base(last(key))),
-    sixteen((key) => (key & 8) | (base(last(key)) >> 8)),
     normalized.slice(0, 16),
   ];
   const gain = element.minPositive * 2 ** 125;
