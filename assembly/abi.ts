@@ -138,9 +138,11 @@ export class Codec {
   /** `specials` codes from this one on are not finite, whatever their sign. */
   firstSpecial: u32;
   specials: u32;
-  /** For decoders of integers: every element is a whole number times this, and they add `offset` to that number. */
+  /** For decoders of integers: every element is a whole number times this, and as bytes they add `offset` to it. */
   unit: f32;
   offset: i32;
+  /** The same where they give shorts. */
+  shortOffset: i32;
   /** What a decoder's floats must be multiplied by, with `Care.Quick` and otherwise. */
   quickGain: f32;
   gain: f32;

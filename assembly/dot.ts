@@ -45,8 +45,8 @@ export class DotWithValues {
 
 /** A strip and its partner, expanded as shorts at `a` and `b`. */
 function dotShorts(strip: Strip, a: usize, b: usize): f32 {
-  const offsetA = i16x8.splat(<i16>strip.codec.offset);
-  const offsetB = i16x8.splat(<i16>strip.partner.codec.offset);
+  const offsetA = i16x8.splat(<i16>strip.codec.shortOffset);
+  const offsetB = i16x8.splat(<i16>strip.partner.codec.shortOffset);
   const groupBytes = strip.group * 16;
   let total = f32x4.splat(0);
   for (let scales = strip.scales, left = strip.groups; left > 0; left--, scales += SCALES_BYTES) {

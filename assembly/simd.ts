@@ -72,6 +72,15 @@ export class Simd {
     return f32x4.extract_lane(pairs, 0) + f32x4.extract_lane(pairs, 1);
   }
 
+  /** Of each lane's four unsigned bytes, the first and third (`part` 0) or the second and fourth, as shorts. */
+  @inline static widenBytes(bytes: v128, lowBytes: v128, part: i32): v128 {
+    return part === 0 ? v128.and(bytes, lowBytes) : i16x8.shr_u(bytes, 8);
+  }
+
+  @inline static widenSignedBytes(bytes: v128, part: i32): v128 {
+    return i16x8.shr_s(part === 0 ? i16x8.shl(bytes, 8) : bytes, 8);
+  }
+
   /** Interleaves the low (`half` 0) or high eight bytes of two vectors. */
   @inline static zipBytes(a: v128, b: v128, half: i32): v128 {
     if (half === 0) return i8x16.shuffle(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);

@@ -42,12 +42,23 @@ export interface Decoder {
   column(care: Care, pair: v128, part: i32, mask: v128): v128;
 }
 
-/** A type whose elements are all small whole numbers of one unit. */
+/** A type whose elements are all whole numbers of one unit. It has `integers`, or is a `FactoredDecoder`, or both. */
 export interface IntegerDecoder extends Decoder {
   /** Whether `integers` are valid 7-bit operands. */
   fitsSevenBits(): bool;
   /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is `lookUps` 0. */
   integers(codes: v128, table: v128, lookUps: usize, doublings: usize): v128;
+}
+
+/** Gives its whole numbers as shorts, with no offset: each is a signed byte times a factor. */
+export interface FactoredDecoder extends Decoder {
+  /** Work that the next two share. */
+  index(codes: v128, nibbles: v128): v128;
+  /** `table` is `lookUps` 3. */
+  signedBytes(index: v128, table: v128): v128;
+  factors(codes: v128, index: v128, lookUps: usize, doublings: usize): v128;
+  /** Those of columns 0 and 2 (`part` 0), or 1 and 3, in 16-bit lanes. */
+  factor(factors: v128, lowBytes: v128, part: i32): v128;
 }
 
 /** The last stage of a `Decoder` whose pairs are BF16 values. A method that is overridden could not be inlined. */

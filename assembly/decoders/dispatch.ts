@@ -12,14 +12,14 @@ export function withIntegerDecoder<K>(strip: Strip, x: usize, sums: usize, rows:
   if (decoder === Decoder.e2m1) kernel.run<E2m1Decoder>(strip, x, sums, rows);
   else if (decoder === Decoder.e1m2) kernel.run<E1m2Decoder>(strip, x, sums, rows);
   else if (decoder === Decoder.e2m3) kernel.run<E2m3Decoder>(strip, x, sums, rows);
+  else if (decoder === Decoder.e3m2) kernel.run<E3m2Decoder>(strip, x, sums, rows);
   else kernel.run<Int8Decoder>(strip, x, sums, rows);
 }
 
 export function withDecoder<K>(strip: Strip, x: usize, sums: usize, rows: u32): void {
   const kernel = changetype<K>(0);
   const decoder = strip.codec.decoder;
-  if (decoder === Decoder.e3m2) kernel.run<E3m2Decoder>(strip, x, sums, rows);
-  else if (decoder === Decoder.e4m3) kernel.run<E4m3Decoder>(strip, x, sums, rows);
+  if (decoder === Decoder.e4m3) kernel.run<E4m3Decoder>(strip, x, sums, rows);
   else if (decoder === Decoder.e5m2) kernel.run<E5m2Decoder>(strip, x, sums, rows);
   else if (decoder === Decoder.hif8) kernel.run<Hif8Decoder>(strip, x, sums, rows);
   else if (decoder === Decoder.f16) kernel.run<F16Decoder>(strip, x, sums, rows);

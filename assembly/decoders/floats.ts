@@ -1,4 +1,4 @@
-// The decoders that give only floats. src/runtime/look-ups.ts makes their tables.
+// The decoders of types with a wide range. src/runtime/look-ups.ts makes their tables.
 //
 // Unless they may be quick, those of a byte first normalize: a magnitude becomes a byte of exponent and mantissa whose
 // lowest exponent is 1, so that nothing but zero has a binary32 exponent of 0. The byte above has the sign.
@@ -11,6 +11,7 @@ import { Bf16Columns } from "./decoder";
 
 const NIBBLE_DOUBLER = memory.data<u32>([0x00110011]);
 const E3M2_FIELDS = memory.data<u32>([0x83e00000]);
+const E3M2_MANTISSAS = memory.data<u32>([0x0c0c0c0c]);
 const E4M3_FIELDS = memory.data<u32>([0x87f00000]);
 const E5M2_FIELDS = memory.data<u32>([0x8fe00000]);
 
@@ -83,6 +84,10 @@ class MinifloatDecoder<Self> {
   }
 }
 
+/**
+ * Also a `FactoredDecoder`, in quarters of the smallest value. By sign and exponent, table 3 gives the power of two, and
+ * table 4 the leading one.
+ */
 @final
 export class E3m2Decoder extends MinifloatDecoder<E3m2Decoder> {
   @inline bits(): u32 {
@@ -95,6 +100,26 @@ export class E3m2Decoder extends MinifloatDecoder<E3m2Decoder> {
 
   @inline quickMask(): usize {
     return E3M2_FIELDS;
+  }
+
+  @inline fitsSevenBits(): bool {
+    return false;
+  }
+
+  @inline index(codes: v128, nibbles: v128): v128 {
+    return v128.and(i16x8.shr_u(codes, 4), nibbles);
+  }
+
+  @inline signedBytes(index: v128, table: v128): v128 {
+    return Simd.lookUp(table, index);
+  }
+
+  @inline factors(codes: v128, index: v128, lookUps: usize, _doublings: usize): v128 {
+    return v128.or(v128.and(codes, v128.load32_splat(E3M2_MANTISSAS)), Simd.lookUp(v128.load(lookUps, 64), index));
+  }
+
+  @inline factor(factors: v128, lowBytes: v128, part: i32): v128 {
+    return Simd.widenBytes(factors, lowBytes, part);
   }
 }
 

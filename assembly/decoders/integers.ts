@@ -1,4 +1,4 @@
-// The decoders that give whole numbers. src/runtime/look-ups.ts makes their tables.
+// The decoders of types whose elements fit a byte as whole numbers. src/runtime/look-ups.ts makes their tables.
 
 import { Care } from "../abi";
 import { SIX_BITS } from "../constants";
@@ -6,7 +6,6 @@ import { Simd } from "../simd";
 import { Bf16Columns } from "./decoder";
 
 const ONE = memory.data<u32>([1]);
-const BYTE_TO_LANE = memory.data<i8>([0, -1, 0, -1, 1, -1, 1, -1, 2, -1, 2, -1, 3, -1, 3, -1], 16);
 const E1M2_TABLE_OFFSET = memory.data<u32>([0x07070707]);
 const E1M2_OFFSET = memory.data<u32>([0x1c1c1c1c]);
 const E2M3_UPPER_END = memory.data<u32>([0x30303030]);
@@ -101,7 +100,7 @@ class ConvertingDecoder<Self> {
   }
 
   @inline pair(_care: Care, low: v128, _high: v128, part: i32): v128 {
-    return i16x8.shr_s(part === 0 ? i16x8.shl(low, 8) : low, 8);
+    return Simd.widenSignedBytes(low, part);
   }
 
   @inline columnMask(_care: Care): v128 {
@@ -113,7 +112,7 @@ class ConvertingDecoder<Self> {
   }
 }
 
-/** HiF4's elements, doubled as their flags say. The table gives -7 to 7 as 0 to 14. */
+/** HiF4's elements, doubled as their flags say. Its table gives -7 to 7 as 0 to 14, and the last as they are. */
 @final
 export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
   @inline bits(): u32 {
@@ -126,10 +125,24 @@ export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
 
   /** Two bytes are multiplied as one number. Any borrow between them is repaid, as each ends between 0 and 56. */
   @inline integers(codes: v128, table: v128, _lookUps: usize, doublings: usize): v128 {
-    const spread = v128.load(BYTE_TO_LANE);
-    const factors = Simd.lookUp(v128.load32_splat(doublings), spread);
     const signed = i16x8.sub(Simd.lookUp(table, codes), v128.load32_splat(E1M2_TABLE_OFFSET));
-    return i16x8.add(i16x8.mul(signed, factors), v128.load32_splat(E1M2_OFFSET));
+    return i16x8.add(i16x8.mul(signed, v128.load8x8_u(doublings)), v128.load32_splat(E1M2_OFFSET));
+  }
+
+  @inline index(codes: v128, _nibbles: v128): v128 {
+    return codes;
+  }
+
+  @inline signedBytes(codes: v128, table: v128): v128 {
+    return Simd.lookUp(table, codes);
+  }
+
+  @inline factors(_codes: v128, _index: v128, _lookUps: usize, doublings: usize): v128 {
+    return v128.load8x8_u(doublings);
+  }
+
+  @inline factor(factors: v128, _lowBytes: v128, _part: i32): v128 {
+    return factors;
   }
 }
 

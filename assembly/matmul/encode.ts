@@ -44,7 +44,7 @@ class Steps {
     return i16x8.narrow_i32x4_s(i32x4.sub(f32x4.add(a, pusher), pusher), i32x4.sub(f32x4.add(b, pusher), pusher));
   }
 
-  /** Eight i16 values as four steps of shorts: the order in which `Shorts.widen` leaves an octet. */
+  /** Eight i16 values as four steps of shorts: the order in which `Simd.widenBytes` leaves an octet. */
   @inline static shortSteps(v: v128): v128 {
     return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15], 16)));
   }
@@ -111,10 +111,10 @@ export function encodeIntegers(
   stepColumns: u32,
   xUnit: f32,
 ): void {
-  const offset = job.weights.codec.offset;
   const unit = job.weights.codec.unit * xUnit;
   const arithmetic = job.arithmetic;
   const isShorts = arithmetic === Arithmetic.Shorts;
+  const offset = isShorts ? job.weights.codec.shortOffset : job.weights.codec.offset;
   const dithered = job.encoding === Encoding.Int16;
   const isCoded = job.encoding === Encoding.Codes;
   const split = job.planes > 1;

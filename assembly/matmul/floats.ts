@@ -118,7 +118,7 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
         oddA = decoder.pair(care, lowA, highA, 1);
         const codesB = decoder.arrange(care, Packing.anyQuad(bits, nibbles, w, 1));
         const keyB = decoder.key(care, codesB, nibbles, w, 1);
-        const lowB = decoder.low(care, codesB, keyB, nibbles, first, second, lookUps, w + toDoublings + 4);
+        const lowB = decoder.low(care, codesB, keyB, nibbles, first, second, lookUps, w + toDoublings + 8);
         const highB = decoder.high(care, codesB, keyB, second, lookUps);
         evenB = decoder.pair(care, lowB, highB, 0);
         oddB = decoder.pair(care, lowB, highB, 1);

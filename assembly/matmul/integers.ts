@@ -1,58 +1,128 @@
 // Decoding a strip to integers.
 
-import { BLOCK, PANEL } from "../abi";
+import { LOW_BYTES } from "../constants";
 import { IntegerDecoder } from "../decoders/decoder";
 import { withIntegerDecoder } from "../decoders/dispatch";
 import { Packing } from "../elements/packing";
 import { Layout } from "../layout";
+import { Simd } from "../simd";
 import { Shorts } from "./multipliers";
 import { Strip } from "./strip";
 
+/** These take one `quad` of one `half` of an octet's slots. `word` is that half's `Packing.word`. */
 export class Integers {
-  /** One quad of one `half` of an octet's slots. `word` is that half's first vector. */
-  @inline static quad<D extends IntegerDecoder>(
+  /** The `table` of the next two. */
+  @inline static table<D extends IntegerDecoder>(isShorts: bool, lookUps: usize): v128 {
+    return isShorts && isDefined(changetype<D>(0).factors) ? v128.load(lookUps, 48) : v128.load(lookUps);
+  }
+
+  @inline static bytes<D extends IntegerDecoder>(
     half: i32,
     quad: i32,
     word: v128,
     octet: usize,
     toDoublings: usize,
     lookUps: usize,
-    mask: v128,
+    nibbles: v128,
     table: v128,
   ): v128 {
     const decoder = changetype<D>(0);
-    const codes = Packing.quad(decoder.bits(), mask, word, octet, half, quad);
-    return decoder.integers(codes, table, lookUps, octet + toDoublings + (half * 4 + quad * Layout.quadBytes(4)));
+    const codes = Packing.quad(decoder.bits(), nibbles, word, octet, half, quad);
+    if (!isDefined(decoder.integers)) return codes;
+    else return decoder.integers(codes, table, lookUps, octet + toDoublings + (half * 8 + quad * Layout.quadBytes(4)));
+  }
+
+  /** Stores its two steps of shorts at `to`, or else adds their products with `x` and `nextX` to `sum`. */
+  @inline static shorts<D extends IntegerDecoder>(
+    stores: bool,
+    half: i32,
+    quad: i32,
+    word: v128,
+    octet: usize,
+    toDoublings: usize,
+    lookUps: usize,
+    nibbles: v128,
+    table: v128,
+    lowBytes: v128,
+    to: usize,
+    x: v128,
+    nextX: v128,
+    sum: v128,
+  ): v128 {
+    const decoder = changetype<D>(0);
+    let even = word;
+    let odd = word;
+    if (isDefined(decoder.factors)) {
+      const codes = Packing.quad(decoder.bits(), nibbles, word, octet, half, quad);
+      const index = decoder.index(codes, nibbles);
+      const signed = decoder.signedBytes(index, table);
+      const factors = decoder.factors(
+        codes,
+        index,
+        lookUps,
+        octet + toDoublings + (half * 8 + quad * Layout.quadBytes(4)),
+      );
+      even = i16x8.mul(Simd.widenSignedBytes(signed, 0), decoder.factor(factors, lowBytes, 0));
+      odd = i16x8.mul(Simd.widenSignedBytes(signed, 1), decoder.factor(factors, lowBytes, 1));
+    } else {
+      const bytes = Integers.bytes<D>(half, quad, word, octet, toDoublings, lookUps, nibbles, table);
+      even = Simd.widenBytes(bytes, lowBytes, 0);
+      odd = Simd.widenBytes(bytes, lowBytes, 1);
+    }
+    if (!stores) return changetype<Shorts>(0).step(nextX, odd, changetype<Shorts>(0).step(x, even, sum));
+    v128.store(to, even);
+    v128.store(to, odd, 32);
+    return sum;
   }
 }
 
 class Expand {
-  /** Stores four columns of four rows, leaving room for the other four rows. */
-  @inline static put(isShorts: bool, to: usize, bytes: v128, lowBytes: v128): void {
-    v128.store(to, isShorts ? Shorts.widen(bytes, lowBytes, 0) : bytes);
-    if (isShorts) v128.store(to, Shorts.widen(bytes, lowBytes, 1), 32);
+  @inline static half<D extends IntegerDecoder>(
+    isShorts: bool,
+    half: i32,
+    w: usize,
+    toDoublings: usize,
+    lookUps: usize,
+    nibbles: v128,
+    table: v128,
+    lowBytes: v128,
+    to: usize,
+  ): void {
+    const word = Packing.word(changetype<D>(0).bits(), w, half);
+    if (isShorts) {
+      Integers.shorts<D>(true, half, 0, word, w, toDoublings, lookUps, nibbles, table, lowBytes, to, word, word, word);
+      Integers.shorts<D>(
+        true,
+        half,
+        1,
+        word,
+        w,
+        toDoublings,
+        lookUps,
+        nibbles,
+        table,
+        lowBytes,
+        to + 64,
+        word,
+        word,
+        word,
+      );
+    } else {
+      v128.store(to, Integers.bytes<D>(half, 0, word, w, toDoublings, lookUps, nibbles, table));
+      v128.store(to, Integers.bytes<D>(half, 1, word, w, toDoublings, lookUps, nibbles, table), 32);
+    }
   }
 
   @inline static strip<D extends IntegerDecoder>(isShorts: bool, strip: Strip, to: usize): void {
-    const bits = changetype<D>(0).bits();
-    const quadBytes: u32 = isShorts ? 64 : 32;
+    const octetBytes = Layout.octetBytes(changetype<D>(0).bits());
     const lookUps = strip.codec.lookUps;
     const toDoublings = strip.toDoublings;
-    const table = v128.load(lookUps);
-    const mask = Packing.nibbleMask();
-    const lowBytes = Shorts.lowBytes();
-    for (let w = strip.begin, end = strip.end; w !== end; w += Layout.octetBytes(bits), to += 2 * quadBytes) {
-      const a = Packing.word(bits, w, 0);
-      const b = Packing.word(bits, w, 1);
-      Expand.put(isShorts, to, Integers.quad<D>(0, 0, a, w, toDoublings, lookUps, mask, table), lowBytes);
-      Expand.put(isShorts, to + 16, Integers.quad<D>(1, 0, b, w, toDoublings, lookUps, mask, table), lowBytes);
-      Expand.put(isShorts, to + quadBytes, Integers.quad<D>(0, 1, a, w, toDoublings, lookUps, mask, table), lowBytes);
-      Expand.put(
-        isShorts,
-        to + (quadBytes + 16),
-        Integers.quad<D>(1, 1, b, w, toDoublings, lookUps, mask, table),
-        lowBytes,
-      );
+    const table = Integers.table<D>(isShorts, lookUps);
+    const nibbles = Packing.nibbleMask();
+    const lowBytes = v128.load32_splat(LOW_BYTES);
+    for (let w = strip.begin, end = strip.end; w !== end; w += octetBytes, to += isShorts ? 128 : 64) {
+      Expand.half<D>(isShorts, 0, w, toDoublings, lookUps, nibbles, table, lowBytes, to);
+      Expand.half<D>(isShorts, 1, w, toDoublings, lookUps, nibbles, table, lowBytes, to + 16);
     }
   }
 
@@ -65,33 +135,4 @@ class Expand {
 /** Writes two vectors for each step of `columns`, which is 2 for shorts and 4 for bytes. The scales stay in the strip. */
 export function expandIntegers(strip: Strip, columns: u32, to: usize): void {
   withIntegerDecoder<Expand>(strip, to, 0, columns);
-}
-
-/** Whether `BytePairs` can sum whole blocks of a strip that is expanded as bytes, whatever the activations. */
-export function fitsPairs(strip: Strip, expanded: usize): bool {
-  const offset = i8x16.splat(<i8>strip.codec.offset);
-  let most = i32x4.splat(0);
-  for (let left = strip.blocks; left > 0; left--) {
-    let a = i32x4.splat(0);
-    let b = a;
-    // Eight magnitudes of up to 31 fit a byte.
-    for (const end = expanded + BLOCK * PANEL; expanded !== end; expanded += 32) {
-      a = i8x16.add(a, i8x16.abs(i8x16.sub(v128.load(expanded), offset)));
-      b = i8x16.add(b, i8x16.abs(i8x16.sub(v128.load(expanded, 16), offset)));
-    }
-    most = v128.or(most, v128.or(i16x8.extadd_pairwise_i8x16_u(a), i16x8.extadd_pairwise_i8x16_u(b)));
-  }
-  // With activations up to 128, the magnitudes in each half of a lane must add up to under 256.
-  return !v128.any_true(i16x8.shr_u(most, 8));
-}
-
-/** Splits such a strip into two halves that add up to it, and that do fit. The second goes to `rest`. */
-export function halveIntegers(strip: Strip, expanded: usize, rest: usize): void {
-  const offset = i8x16.splat(<i8>strip.codec.offset);
-  for (const end = expanded + strip.blocks * BLOCK * PANEL; expanded !== end; expanded += 16, rest += 16) {
-    const whole = v128.load(expanded);
-    const half = i8x16.avgr_u(whole, offset);
-    v128.store(expanded, half);
-    v128.store(rest, i8x16.add(i8x16.sub(whole, half), offset));
-  }
 }

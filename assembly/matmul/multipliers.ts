@@ -1,7 +1,7 @@
 // The ways to multiply, one for each `Arithmetic`. A step takes four bytes of one activation row, the same in every
 // lane, and a vector of weights with a row in each lane.
 
-import { LOW_BYTES, SHORT_ONES } from "../constants";
+import { SHORT_ONES } from "../constants";
 import { Simd } from "../simd";
 
 export interface Multiplier {
@@ -36,15 +36,6 @@ export class Floats {
 
 @final
 export class Shorts {
-  /** Of each lane's four unsigned bytes, the first and third (`part` 0) or the second and fourth. */
-  @inline static widen(bytes: v128, lowBytes: v128, part: i32): v128 {
-    return part === 0 ? v128.and(bytes, lowBytes) : i16x8.shr_u(bytes, 8);
-  }
-
-  @inline static lowBytes(): v128 {
-    return v128.load32_splat(LOW_BYTES);
-  }
-
   @inline columns(): u32 {
     return 2;
   }

@@ -3,11 +3,12 @@
 import { Arithmetic, BLOCK, Care, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
 import { Bf16, clear, copy, Simd } from "../simd";
 import { Need, roundExpanded, roundingNeed } from "./bf16-weights";
-import { expandFloats, sumFloats, sumRoundedFloats } from "./floats";
-import { expandIntegers, fitsPairs, halveIntegers } from "./integers";
+import { COLUMN_BYTES, expandFloats, sumFloats, sumRoundedFloats } from "./floats";
+import { expandIntegers } from "./integers";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
 import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
+import { BYTE_BLOCK_BYTES, halveLargeBlocks } from "./pairs";
 import { expandedRows, storedRows } from "./several-rows";
 import { needsNoStaging, openStrip, openUnstagedStrip, STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
@@ -43,6 +44,14 @@ export class Panels {
     strip.care = job.care;
     openStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, blocks, group);
   }
+
+  /** The same for the direct kernels of integers, with as many blocks as can be taken at once. */
+  static openDirect(strip: Strip, job: Product, panel: u32, block: u32): void {
+    const left = job.weights.blocks - block;
+    if (needsNoStaging(job.weights, job.group))
+      openUnstagedStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, left);
+    else Panels.open(strip, job, panel, block, min(STRIP_BLOCKS, left), job.group);
+  }
 }
 
 function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u32, panels: u32, strip: Strip): void {
@@ -65,21 +74,14 @@ function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u
 
 /** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
 function sumOneRow<M extends Multiplier>(job: Product, firstPanel: u32, panels: u32, strip: Strip): void {
-  const rowBlocks = job.weights.blocks;
   const turns = (panels + 1) / 2;
   for (let turn: u32 = 0; turn < turns; turn++) {
     const panel = firstPanel + turn;
     const other = turn + turns < panels ? panel + turns : panel;
     const sums = changetype<usize>(strip) + TO_SUMS + turn * SUM_BYTES;
-    if (needsNoStaging(job.weights, job.group)) {
-      openUnstagedStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel), rowBlocks);
-      openUnstagedStrip(strip.partner, Panels.matrix(job, other), Panels.tile(job, other), rowBlocks);
-      oneRowIntegers<M>(strip, job.operands, sums, sums + turns * SUM_BYTES);
-      continue;
-    }
-    for (let block: u32 = 0; block < rowBlocks; block += STRIP_BLOCKS) {
-      Panels.open(strip, job, panel, block, min(STRIP_BLOCKS, rowBlocks - block), job.group);
-      Panels.open(strip.partner, job, other, block, strip.blocks, job.group);
+    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
+      Panels.openDirect(strip, job, panel, block);
+      Panels.openDirect(strip.partner, job, other, block);
       oneRowIntegers<M>(strip, Operands.address(job, 0, block), sums, sums + turns * SUM_BYTES);
     }
   }
@@ -95,8 +97,8 @@ function sumStored<M extends Multiplier>(
 ): void {
   for (let panel: u32 = 0; panel < panels; panel++) {
     const sums = changetype<usize>(strip) + TO_SUMS + panel * rows * SUM_BYTES;
-    for (let block: u32 = 0; block < job.weights.blocks; block += STRIP_BLOCKS) {
-      Panels.open(strip, job, firstPanel + panel, block, min(STRIP_BLOCKS, job.weights.blocks - block), job.group);
+    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
+      Panels.openDirect(strip, job, firstPanel + panel, block);
       const x = Operands.address(job, firstRow, block);
       for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
         storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
@@ -110,6 +112,21 @@ function moveSums(to: usize, from: usize, bytes: u32): void {
   for (const end = from + bytes; from !== end; from += 16, to += 16) {
     v128.store(to, f32x4.add(v128.load(to), v128.load(from)));
     v128.store(from, f32x4.splat(0));
+  }
+}
+
+function addExpanded<M extends Multiplier>(
+  job: Product,
+  rows: u32,
+  strip: Strip,
+  first: u32,
+  groups: u32,
+  w: usize,
+  x: usize,
+  sums: usize,
+): void {
+  for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+    expandedRows<M>(rows - row, strip, first, groups, w, x + row * job.operandBytes, sums + row * SUM_BYTES);
   }
 }
 
@@ -141,13 +158,13 @@ function sumExpanded<M extends Multiplier>(
         expandFloats(strip, expanded);
         if (job.rounding === Rounding.Bf16) roundExpanded(strip, expanded);
       }
-      const halves = job.checksPairs !== 0 && !fitsPairs(strip, expanded);
-      if (halves) halveIntegers(strip, expanded, expanded + EXPANDED_BYTES);
-      for (let part: u32 = 0; part <= <u32>halves; part++) {
-        for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
-          const rowSums = sums + (panel * rows + row) * SUM_BYTES;
-          expandedRows<M>(rows - row, strip, expanded + part * EXPANDED_BYTES, x + row * job.operandBytes, rowSums);
-        }
+      const panelSums = sums + panel * rows * SUM_BYTES;
+      let halved = job.checksPairs !== 0 ? halveLargeBlocks(strip, expanded, EXPANDED_BYTES) : 0;
+      addExpanded<M>(job, rows, strip, 0, columns === 1 ? blocks : strip.groups, expanded, x, panelSums);
+      for (; halved !== 0; halved &= halved - 1) {
+        const first = ctz(halved);
+        const rest = expanded + EXPANDED_BYTES + first * BYTE_BLOCK_BYTES;
+        addExpanded<M>(job, rows, strip, first, 1, rest, Operands.address(job, firstRow, block + first), panelSums);
       }
     }
   }
@@ -176,11 +193,20 @@ function sum<M extends Multiplier>(
 }
 
 function addOutliers(job: Product, report: RowReport, panel: u32, sums: usize, strip: Strip): void {
-  strip.xScale = job.weights.codec.gain;
+  const expanded = changetype<usize>(strip.partner);
   for (let index: u32 = 0; index < report.outliers; index++) {
     const outlier = report.outlier(index);
     Panels.open(strip, job, panel, load<u32>(outlier), 1, job.weights.group);
-    sumFloats(strip, outlier + 4, sums);
+    expandFloats(strip, expanded);
+    let a = v128.load(sums);
+    let b = v128.load(sums, 16);
+    for (let column: u32 = 0; column < <u32>BLOCK; column++) {
+      const x = v128.load32_splat(outlier + column * 4, 4);
+      a = Simd.madd(v128.load(expanded + column * COLUMN_BYTES), x, a);
+      b = Simd.madd(v128.load(expanded + column * COLUMN_BYTES, 16), x, b);
+    }
+    v128.store(sums, a);
+    v128.store(sums, b, 16);
   }
 }
 

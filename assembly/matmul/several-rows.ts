@@ -11,16 +11,19 @@ import { Integers } from "./integers";
 import { Multiplier, Ones, Sums } from "./multipliers";
 import { INTERLEAVED } from "./operands";
 import { SCALES_BYTES, Strip } from "./strip";
+import { Staged, StripScales, withScales } from "./strip-scales";
 
 /** One word of four interleaved operand rows. */
 const X_STEP: u32 = 4 * INTERLEAVED;
 
 class Rows {
   /** If `decodes`, `w` is the strip's first octet. If not, it is the buffer, and D is unused. */
-  @inline static run<D extends IntegerDecoder, M extends Multiplier>(
+  @inline static run<D extends IntegerDecoder, M extends Multiplier, S>(
     decodes: bool,
     rows: i32,
     strip: Strip,
+    groups: u32,
+    scales: usize,
     w: usize,
     x: usize,
     sums: usize,
@@ -33,10 +36,8 @@ class Rows {
     const lookUps = strip.codec.lookUps;
     const toDoublings = strip.toDoublings;
     const table = decodes ? v128.load(lookUps) : zero;
-    const mask = decodes ? Packing.nibbleMask() : zero;
+    const nibbles = decodes ? Packing.nibbleMask() : zero;
     const heldOnes = decodes || isFloats ? zero : Ones.load();
-    let scales = strip.scales;
-    let groups = isFloats ? strip.blocks : strip.groups;
     do {
       let a0 = isFloats ? zero : v128.load32_splat(x);
       let a1 = isFloats || rows < 2 ? zero : v128.load32_splat(x, 4);
@@ -50,10 +51,10 @@ class Rows {
       const end = x + groupBytes;
       do {
         let a = decodes
-          ? Integers.quad<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, lookUps, mask, table)
+          ? Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, lookUps, nibbles, table)
           : v128.load(w);
         let b = decodes
-          ? Integers.quad<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, lookUps, mask, table)
+          ? Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, lookUps, nibbles, table)
           : v128.load(w, 16);
         let step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
@@ -78,10 +79,10 @@ class Rows {
         // Never taken. The branch keeps older V8 from hoisting both steps' loads and running out of registers.
         if (x === end) break;
         a = decodes
-          ? Integers.quad<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, lookUps, mask, table)
+          ? Integers.bytes<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, lookUps, nibbles, table)
           : v128.load(w, 32);
         b = decodes
-          ? Integers.quad<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, lookUps, mask, table)
+          ? Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, lookUps, nibbles, table)
           : v128.load(w, 48);
         step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
@@ -106,9 +107,10 @@ class Rows {
       } while (x !== end);
 
       const ones = decodes ? Ones.load() : heldOnes;
-      const scalesA = isFloats ? zero : v128.load(scales);
-      const scalesB = isFloats ? zero : v128.load(scales, 16);
-      scales += SCALES_BYTES;
+      const loaded = isFloats ? zero : StripScales.load<S>(scales);
+      const scalesA = isFloats ? zero : StripScales.half<S>(strip, scales, 0, loaded);
+      const scalesB = isFloats ? zero : StripScales.half<S>(strip, scales, 1, loaded);
+      scales += StripScales.groupBytes<S>();
       Sums.add<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
       if (rows > 1) Sums.add<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
       if (rows > 2) Sums.add<M>(sums + 64, a2, b2, ones, isFloats ? zero : v128.load32_splat(x, 8), scalesA, scalesB);
@@ -140,33 +142,64 @@ class Four {
   }
 }
 
-function expandedRowsOf<M extends Multiplier, Count>(strip: Strip, w: usize, x: usize, sums: usize): void {
-  Rows.run<AnyDecoder, M>(false, changetype<Count>(0).rows(), strip, w, x, sums);
+function expandedRowsOf<M extends Multiplier, Count>(
+  strip: Strip,
+  groups: u32,
+  scales: usize,
+  w: usize,
+  x: usize,
+  sums: usize,
+): void {
+  Rows.run<AnyDecoder, M, Staged>(false, changetype<Count>(0).rows(), strip, groups, scales, w, x, sums);
 }
 
-function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, Count>(
+function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, S, Count>(
   strip: Strip,
   x: usize,
   sums: usize,
 ): void {
-  Rows.run<D, M>(true, changetype<Count>(0).rows(), strip, strip.begin, x, sums);
+  Rows.run<D, M, S>(
+    true,
+    changetype<Count>(0).rows(),
+    strip,
+    strip.groups,
+    StripScales.first<S>(strip),
+    strip.begin,
+    x,
+    sums,
+  );
 }
 
-/** Adds a strip, expanded at `w`, times the first `rows` of four operand rows to eight sums for each. */
-export function expandedRows<M extends Multiplier>(rows: u32, strip: Strip, w: usize, x: usize, sums: usize): void {
-  if (rows >= 4) expandedRowsOf<M, Four>(strip, w, x, sums);
-  else if (rows === 3) expandedRowsOf<M, Three>(strip, w, x, sums);
-  else if (rows === 2) expandedRowsOf<M, Two>(strip, w, x, sums);
-  else expandedRowsOf<M, One>(strip, w, x, sums);
+/**
+ * Adds `groups` of a strip from `first` on, expanded at `w`, times the first `rows` of four operand rows to eight sums
+ * for each. Floats have their scales in them, and their groups are blocks.
+ */
+export function expandedRows<M extends Multiplier>(
+  rows: u32,
+  strip: Strip,
+  first: u32,
+  groups: u32,
+  w: usize,
+  x: usize,
+  sums: usize,
+): void {
+  const scales = strip.scales + first * SCALES_BYTES;
+  if (rows >= 4) expandedRowsOf<M, Four>(strip, groups, scales, w, x, sums);
+  else if (rows === 3) expandedRowsOf<M, Three>(strip, groups, scales, w, x, sums);
+  else if (rows === 2) expandedRowsOf<M, Two>(strip, groups, scales, w, x, sums);
+  else expandedRowsOf<M, One>(strip, groups, scales, w, x, sums);
 }
 
 class Stored<M extends Multiplier> {
   run<D extends IntegerDecoder>(strip: Strip, x: usize, sums: usize, rows: u32): void {
-    if (!changetype<D>(0).fitsSevenBits()) return;
-    if (rows >= 4) storedRowsOf<D, M, Four>(strip, x, sums);
-    else if (rows === 3) storedRowsOf<D, M, Three>(strip, x, sums);
-    else if (rows === 2) storedRowsOf<D, M, Two>(strip, x, sums);
-    else storedRowsOf<D, M, One>(strip, x, sums);
+    if (changetype<D>(0).fitsSevenBits()) withScales<Stored<M>, D>(strip, x, sums, rows);
+  }
+
+  runWith<D extends IntegerDecoder, S>(strip: Strip, x: usize, sums: usize, rows: u32): void {
+    if (rows >= 4) storedRowsOf<D, M, S, Four>(strip, x, sums);
+    else if (rows === 3) storedRowsOf<D, M, S, Three>(strip, x, sums);
+    else if (rows === 2) storedRowsOf<D, M, S, Two>(strip, x, sums);
+    else storedRowsOf<D, M, S, One>(strip, x, sums);
   }
 }
 

@@ -30,6 +30,8 @@ export class Strip {
   unstaged: Scaling;
   codes: usize;
   tensorScale: f32;
+  /** Written only so that a load is not optimized away. */
+  touched: u32;
   /** For the kernels of floats. */
   care: Care;
   xScale: f32;
@@ -38,7 +40,7 @@ export class Strip {
     return changetype<usize>(this) + HEADER_BYTES;
   }
 
-  /** From a quad of HiF4 elements to its doublings: a byte, 1, 2 or 4, for each slot. */
+  /** From a quad of HiF4 elements to its doublings: 1, 2 or 4 in two bytes for each slot. */
   @inline get toDoublings(): usize {
     return this.scales + ARRAY_BYTES - this.begin;
   }
@@ -89,8 +91,8 @@ class Doublings {
       i8x16.min_u(v128.and(quads, quadBits), ones),
     );
     const factors = Simd.lookUp(v128.load32_splat(POWERS_OF_TWO), shifts);
-    v128.store64_lane(to, factors, 0);
-    v128.store64_lane(to + Layout.quadBytes(4), factors, 1);
+    v128.store(to, Simd.zipBytes(factors, factors, 0));
+    v128.store(to + Layout.quadBytes(4), Simd.zipBytes(factors, factors, 1));
   }
 }
 
@@ -113,7 +115,7 @@ function stageUnits(strip: Strip, matrix: Matrix, tile: u32): void {
   let ahead = Grid.row(matrix, (tile / matrix.blocks + 1) * PANEL) + (tile % matrix.blocks) * 16;
   let to = strip.begin + strip.toDoublings;
   for (let scales = strip.scales, left = strip.blocks; left > 0; left--, scales += stride, to += 4 * WORD_BYTES) {
-    store<u32>(to, load<u32>(min(ahead, lastCell)), 8);
+    strip.touched = load<u32>(min(ahead, lastCell));
     ahead += 16;
     const first = v128.load(cells);
     const second = v128.load(cells, 16);
@@ -148,7 +150,7 @@ function setTiles(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u
   strip.unstaged = Scaling.none;
 }
 
-/** Whether one-row-integers.ts can decode a matrix's scales as it goes, which hides the wait for them. */
+/** Whether the direct kernels of integers can decode a matrix's scales as it goes, which hides the wait for them. */
 export function needsNoStaging(matrix: Matrix, group: u32): bool {
   return (
     group === matrix.group &&
@@ -156,7 +158,7 @@ export function needsNoStaging(matrix: Matrix, group: u32): bool {
   );
 }
 
-/** `openStrip` for such a matrix and that kernel. The strip may be of any length. */
+/** `openStrip` for such a matrix and those kernels. The strip may be of any length. */
 export function openUnstagedStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32): void {
   setTiles(strip, matrix, tile, blocks, matrix.group);
   strip.unstaged = matrix.scaling;

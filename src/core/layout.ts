@@ -1,6 +1,6 @@
 import { type Block, type Format, scaleBytes } from "../formats/formats.ts";
 import { type Arena, align } from "../runtime/arena.ts";
-import { decodingOf } from "../runtime/codecs.ts";
+import { largestInteger } from "../runtime/codecs.ts";
 import type { Frame } from "../runtime/frame.ts";
 import { BLOCK, MAX_GROUP, type Matrix, PANEL, Scaling, writeMatrix } from "../runtime/generated.ts";
 import type { Dimensions } from "./shape.ts";
@@ -8,9 +8,9 @@ import type { Dimensions } from "./shape.ts";
 /** With fewer rows, column norms would add over 3% to a matrix, and 16-bit activations would gain little. */
 const MIN_ROWS_FOR_NORMS = 64;
 
-/** Whether a format's elements are small whole numbers of one unit, which the integer kernels can multiply. */
+/** Whether a format's elements are whole numbers of one unit, which the integer kernels can multiply. */
 export function hasIntegers({ element }: Format): boolean {
-  return decodingOf(element).offset > 0;
+  return largestInteger(element) > 0;
 }
 
 /** Sizes of one matrix's arrays, which lie one after the other. The layout within them is in assembly/layout.ts. */

@@ -1,7 +1,7 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
-import { decodingOf } from "../runtime/codecs.ts";
+import { decodingOf, hasByteIntegers, largestInteger } from "../runtime/codecs.ts";
 import {
   Arithmetic,
   BLOCK,
@@ -72,12 +72,12 @@ function byteArithmetic(
   group: number,
   rows: number,
 ): Pick<Method, "arithmetic" | "group" | "checksPairs"> | undefined {
-  const { offset } = decodingOf(weights.layout.format.element);
+  const largest = largestInteger(weights.layout.format.element);
   const { int8 } = weights.storage.runtime.tuning;
-  if (int8 === Arithmetic.Shorts || 2 * offset > 127) return undefined;
-  const span = pairSpan(largestX, offset);
+  if (int8 === Arithmetic.Shorts || 2 * largest > 127) return undefined;
+  const span = pairSpan(largestX, largest);
   if (int8 === Arithmetic.Bytes || span >= group) return { arithmetic: int8, group, checksPairs: false };
-  if (pairSpan(128, offset) === 0) return undefined;
+  if (pairSpan(128, largest) === 0) return undefined;
   // Real weights are seldom all large. Where they are expanded, that is checked; elsewhere the groups are halved.
   const checksPairs = rows > MOST_DIRECT_BYTE_ROWS;
   return { arithmetic: int8, group: checksPairs ? group : span, checksPairs };
@@ -87,7 +87,7 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const { format, hasNorms, blocks } = weights.layout;
   // Only `EXACT` rounds subnormal weights rightly.
   if (weights.hasExtremeScales) return EXACT;
-  const coded = typeof treatment === "string" || !hasIntegers(treatment) ? undefined : treatment;
+  const coded = typeof treatment === "string" || !hasByteIntegers(treatment.element) ? undefined : treatment;
   let encoding: number = coded ? Encoding.Codes : Encoding.Int16;
   if (treatment === "int8") encoding = Encoding.Int8;
   const is16Bit = encoding === Encoding.Int16;
@@ -95,8 +95,12 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
     return floatMethod(m, weights);
   }
 
+  // For one row, the quick floats beat shorts that need a multiplication each, if the CPU fuses their products.
+  if (m === 1 && is16Bit && needsLift(format) && weights.storage.runtime.simd === "relaxed")
+    return floatMethod(m, weights);
+
   const widestGroup = Math.min(weights.layout.group, coded?.block ?? BLOCK);
-  const largestX = coded ? decodingOf(coded.element).offset : 128;
+  const largestX = coded ? largestInteger(coded.element) : 128;
   let bytes = byteArithmetic(weights, largestX, widestGroup, is16Bit ? 2 * m : m);
   // Two planes of bytes save decoding work, which counts for more while there are few rows.
   const { prefersShorts } = weights.storage.runtime.tuning;

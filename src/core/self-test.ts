@@ -1,6 +1,6 @@
 import { FORMATS } from "../formats/formats.ts";
+import { hasByteIntegers } from "../runtime/codecs.ts";
 import type { Engine } from "./engine.ts";
-import { hasIntegers } from "./layout.ts";
 import type { Activations } from "./matmul.ts";
 
 const N = 64;
@@ -9,7 +9,7 @@ const K = 32;
 const TESTED = [
   ...new Map(
     Object.values(FORMATS)
-      .filter((format) => format.element.bits < 8 && hasIntegers(format))
+      .filter((format) => format.element.bits < 8 && hasByteIntegers(format.element))
       .reverse()
       .map((format) => [format.element, format]),
   ).values(),

@@ -6,7 +6,7 @@ import { bf16Bytes, codesInOrder, DECODINGS, type Decoding } from "./look-ups.ts
 
 const ALL_ELEMENTS = [...Object.values(ELEMENTS), ...Object.values(INNER_ELEMENTS)];
 const TO_LOOK_UPS = 128;
-const TO_BYTE_TABLE = TO_LOOK_UPS + 64;
+const TO_BYTE_TABLE = TO_LOOK_UPS + 128;
 const TO_STORED = TO_BYTE_TABLE + 128;
 const FROM_STORED = TO_STORED + 128;
 const TO_VALUES = FROM_STORED + 128;
@@ -14,13 +14,22 @@ const CODEC_BYTES = TO_VALUES + 256 * 4;
 /** The codecs lie in the second half of a memory's first page, above the kernels' static data. */
 const FIRST_CODEC = 32768;
 
-const NO_DECODING: Decoding = { decoder: 0, lookUps: [], offset: 0, gain: 1, quickGain: 1 };
+const NO_DECODING: Decoding = { decoder: 0, lookUps: [], gain: 1, quickGain: 1 };
 const decodings = new Map<Element, Decoding>();
 
 export function decodingOf(element: Element): Decoding {
   const decoding = decodings.get(element) ?? DECODINGS[element.name]?.(element) ?? NO_DECODING;
   decodings.set(element, decoding);
   return decoding;
+}
+
+/** The largest magnitude of a type's elements as whole numbers, or 0 if the integer kernels cannot multiply them. */
+export function largestInteger(element: Element): number {
+  return decodingOf(element).integers?.largest ?? 0;
+}
+
+export function hasByteIntegers(element: Element): boolean {
+  return largestInteger(element) > 0 && largestInteger(element) <= 128;
 }
 
 function rounding(element: Element): Pick<Codec, "coder" | "signs" | "mantissaBits" | "smallestNormal" | "beyond"> {
@@ -68,7 +77,8 @@ export function storeCodec(
 ): void {
   const { bytes, floats } = views;
   const { bits, kind, max, minPositive, mantissaBits } = element;
-  const { decoder, lookUps, offset, gain, quickGain, stored } = decodingOf(element);
+  const { decoder, lookUps, integers, gain, quickGain, stored } = decodingOf(element);
+  const offset = hasByteIntegers(element) ? largestInteger(element) : 0;
   const at = codecAddress(element);
   bytes.set(lookUps.flat(), at + TO_LOOK_UPS);
   if (bits <= 8) floats.set(valueTable(element), (at + TO_VALUES) / 4);
@@ -86,8 +96,9 @@ export function storeCodec(
     largest: max,
     largestNegative: kind === "integer" ? max + minPositive : max,
     nanCode: element.nanCode ?? 0,
-    unit: minPositive,
+    unit: integers?.unit ?? minPositive,
     offset,
+    shortOffset: integers?.isFactored ? 0 : offset,
     gain,
     quickGain,
     // BF16 has seven mantissa bits, the lowest worth 2^-133. A product has as many bits as its factors together.

@@ -8,8 +8,8 @@ export interface Decoding {
   readonly decoder: number;
   /** Tables of sixteen bytes. */
   readonly lookUps: readonly (readonly number[])[];
-  /** 0 unless the decoder gives integers. */
-  readonly offset: number;
+  /** If it gives whole numbers: what one is worth, their largest magnitude, and whether as shorts they are factored. */
+  readonly integers?: { readonly unit: number; readonly largest: number; readonly isFactored?: boolean };
   readonly gain: number;
   readonly quickGain: number;
   /** The decoder's own code for each code, or for each magnitude of a byte. */
@@ -29,36 +29,53 @@ export function codesInOrder(element: Element, count: number): number[] {
   return Array.from({ length: count }, (_, code) => code).sort((a, b) => element.decode(a) - element.decode(b));
 }
 
-function integers(decoder: number, { minPositive }: Element, offset: number, tables: number[][]): Decoding {
-  const [table, ...more] = tables;
-  const lookUps = [table, table, sixteen(() => offset), ...more];
-  return { decoder, lookUps, offset, gain: minPositive, quickGain: minPositive };
+function converting(decoder: number, element: Element, largest: number, table: number[], last?: number[]): Decoding {
+  const unit = element.minPositive;
+  const lookUps = [table, table, sixteen(() => largest), last ?? []];
+  return {
+    decoder,
+    lookUps,
+    integers: { unit, largest, isFactored: decoder === Decoder.e1m2 },
+    gain: unit,
+    quickGain: unit,
+  };
 }
 
 const unitsOf = (element: Element, code: number): number => element.decode(code) / element.minPositive;
 
 function e2m1(element: Element): Decoding {
-  const offset = element.max / element.minPositive;
-  const lookUps = [sixteen((code) => unitsOf(element, code) + offset), ...bf16Bytes(valueTable(element))];
-  return { decoder: Decoder.e2m1, lookUps, offset, gain: 1, quickGain: 1 };
+  const integers = { unit: element.minPositive, largest: element.max / element.minPositive };
+  const lookUps = [sixteen((code) => unitsOf(element, code) + integers.largest), ...bf16Bytes(valueTable(element))];
+  return { decoder: Decoder.e2m1, lookUps, integers, gain: 1, quickGain: 1 };
 }
 
 function e1m2(element: Element): Decoding {
-  const largest = element.max / element.minPositive;
-  const lookUps = [sixteen((code) => unitsOf(element, code) + largest)];
-  return integers(Decoder.e1m2, element, 4 * largest, lookUps);
+  const undoubled = element.max / element.minPositive;
+  const signed = sixteen((code) => unitsOf(element, code));
+  return converting(
+    Decoder.e1m2,
+    element,
+    4 * undoubled,
+    signed.map((units) => units + undoubled),
+    signed,
+  );
 }
 
 function e2m3(element: Element): Decoding {
-  const offset = element.max / element.minPositive;
+  const largest = element.max / element.minPositive;
   const stored = Array.from({ length: 64 }, (_, code) => (code < 32 ? 32 + code : (64 - code) % 32));
-  const addition = (own: number): number => unitsOf(element, stored.indexOf(own)) + offset - own;
-  const lookUps = [sixteen((own) => addition(own) - addition(48)), sixteen((i) => addition(48 + i))];
-  return { ...integers(Decoder.e2m3, element, offset, lookUps), stored };
+  const addition = (own: number): number => unitsOf(element, stored.indexOf(own)) + largest - own;
+  const [lower, upper] = [sixteen((own) => addition(own) - addition(48)), sixteen((index) => addition(48 + index))];
+  return { ...converting(Decoder.e2m3, element, largest, lower, upper), stored };
 }
 
 function int8(element: Element): Decoding {
-  return integers(Decoder.int8, element, 128, [sixteen(() => 128)]);
+  return converting(
+    Decoder.int8,
+    element,
+    128,
+    sixteen(() => 128),
+  );
 }
 
 /** A magnitude as exponent and `mantissaBits`, with the smallest above zero at exponent 1. */
@@ -79,10 +96,18 @@ function minifloat(element: Element): Decoding {
       sixteen((index) => addition(Math.ceil(index / 2 ** spareBits))),
       sixteen(() => (0x7f >> spareBits) << spareBits),
     ],
-    offset: 0,
     gain: element.minPositive * 2 ** 126,
     quickGain: element.minNormal * 2 ** 126,
   };
+}
+
+function e3m2(element: Element): Decoding {
+  const floats = minifloat(element);
+  const unit = element.minPositive / 4;
+  const powers = sixteen((index) => unitsOf(element, 4 * index + 1) - unitsOf(element, 4 * index));
+  const leadingOnes = sixteen((index) => element.decode(4 * index) / unit / powers[index]);
+  const integers = { unit, largest: element.max / unit, isFactored: true };
+  return { ...floats, lookUps: [...floats.lookUps, powers, leadingOnes], integers };
 }
 
 function hif8(element: Element): Decoding {
@@ -106,12 +131,12 @@ function hif8(element: Element): Decoding {
     normalized.slice(0, 16),
   ];
   const gain = element.minPositive * 2 ** 125;
-  return { decoder: Decoder.hif8, lookUps, offset: 0, gain, quickGain: gain, stored };
+  return { decoder: Decoder.hif8, lookUps, gain, quickGain: gain, stored };
 }
 
 function wide(element: Element): Decoding {
   const decoder = Decoder[element.name as "f16" | "bf16" | "f32"];
-  return { decoder, lookUps: [], offset: 0, gain: 1, quickGain: element.minNormal * 2 ** 126 };
+  return { decoder, lookUps: [], gain: 1, quickGain: element.minNormal * 2 ** 126 };
 }
 
 /** Types that no format holds have no decoder. */
@@ -121,7 +146,7 @@ export const DECODINGS: Partial<Record<Element["name"], (element: Element) => De
   e2m3,
   mxint8: int8,
   int8,
-  e3m2: minifloat,
+  e3m2,
   e4m3: minifloat,
   e5m2: minifloat,
   hif8,
