@@ -1,7 +1,8 @@
-// The project's speed goals, and how measurements compare with them.
+// MXFP4's and NVFP4's speed goals, and how measurements compare with them.
 
+import { type Cell, PEERS } from "./cell.ts";
+import { ALONE, FP4_FORMATS, ROW_COUNTS } from "./fp4.ts";
 import type { Limits } from "./limits.ts";
-import { ALONE, type Cell, FORMATS, PEERS, ROW_COUNTS } from "./products.ts";
 
 /** A ratio that should be at least its goal. */
 export interface Score {
@@ -23,17 +24,17 @@ const GOALS: [string, string, number[]][] = [
   ["w4a4 stored", PEERS.liteRt, [1.44, 1.6, 1.92]],
 ];
 const SHARE_OF_GOAL = { mxfp4: 1, nvfp4: 0.8 };
-const MEMORY_BOUND = 0.85;
+export const MEMORY_BOUND = 0.85;
 const SCALING_PER_THREAD = 0.9;
 
 /** For M = 1 the share of read bandwidth, and otherwise of the peak for the operands that the mode multiplies. */
 export function shareOfLimit(name: string, { m, rates, weightBytes }: Cell, limits: Limits): number {
   if (m === 1) return (rates[name] * weightBytes[name]) / limits.read;
-  if (/int8|w4a4|LiteRT/.test(name)) return rates[name] / limits.int8;
-  return rates[name] / (name.includes("auto") ? limits.int16 : limits.f32);
+  if (/ int8|w4a4|LiteRT/.test(name)) return rates[name] / limits.int8;
+  return rates[name] / (/(fp4|fp6.*|hif4|int8|q8_0) auto/.test(name) ? limits.int16 : limits.f32);
 }
 
-export function scoreCell(cell: Cell, limits: Limits, threads: number): Score[] {
+export function scoreFp4(cell: Cell, limits: Limits, threads: number): Score[] {
   const { m, n, k, rates } = cell;
   const score = (name: string, other: string, against: string, goal: number): Score[] => {
     if (!(name in rates && other in rates)) return [];
@@ -43,7 +44,7 @@ export function scoreCell(cell: Cell, limits: Limits, threads: number): Score[] 
     return [{ what, ratio: rates[name] / rates[other], goal, excuse: isMemoryBound ? "memory-bound" : undefined }];
   };
   return [
-    ...FORMATS.flatMap((format) =>
+    ...FP4_FORMATS.flatMap((format) =>
       GOALS.flatMap(([mode, peer, goals]) =>
         score(`${format} ${mode}`, peer, peer, goals[ROW_COUNTS.indexOf(m)] * SHARE_OF_GOAL[format]),
       ),

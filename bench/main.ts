@@ -11,9 +11,12 @@ import { renderTable } from "../src/cli/table.ts";
 import { shareOfLimit } from "./goals.ts";
 import type { Run } from "./run.ts";
 
+const SUITES = ["fp4", "formats", "conversions"];
+
 const options = new Command("npm run bench --")
   .addOption(new Option("--node <versions...>").choices(["24", "20"]).default(["24", "20"]))
   .option("--threads <counts...>", "thread counts", ["1", "2"])
+  .addOption(new Option("--suites <names...>").choices(SUITES).default(SUITES))
   .option("--rounds <count>", "turns that each contender takes", "13")
   .option("--json <file>", "also write every figure to this file")
   .parse()
@@ -21,7 +24,7 @@ const options = new Command("npm run bench --")
 
 async function startRun(node: string, threads: string): Promise<Run> {
   const execPath = join(import.meta.dirname, `node_modules/node${node}/bin/node`);
-  const child = fork(join(import.meta.dirname, "run.ts"), [threads, options.rounds], {
+  const child = fork(join(import.meta.dirname, "run.ts"), [threads, options.rounds, ...options.suites], {
     execPath,
     execArgv: ["--import", "tsx"],
     stdio: ["ignore", "ignore", "pipe", "ipc"],
@@ -42,17 +45,21 @@ function titleOf({ node, threads }: Run): string {
 }
 
 function printRates(run: Run): void {
-  const { cells, limits, simd } = run;
+  const { tables, limits, simd } = run;
   const [read, int8, int16, f32] = [limits.read, limits.int8, limits.int16, limits.f32].map((rate) => rate.toFixed(1));
   console.log(
     `\n${titleOf(run)}, ${simd} SIMD. Reads ${read} GB/s. Peaks: int8 ${int8} G, int16 ${int16} G, f32 ${f32} G.`,
   );
   console.log("G multiply-adds a second (share of read bandwidth for M = 1, of the peak otherwise)");
-  const rows = Object.keys(cells[0].rates).map((name) => [
-    name,
-    ...cells.map((cell) => `${cell.rates[name].toFixed(1)} (${(100 * shareOfLimit(name, cell, limits)).toFixed(0)}%)`),
-  ]);
-  console.log(renderTable(["", ...cells.map(({ m, n, k }) => `${n}x${k} M=${m}`)], rows));
+  for (const cells of tables) {
+    const rows = Object.keys(cells[0].rates).map((name) => [
+      name,
+      ...cells.map(
+        (cell) => `${cell.rates[name].toFixed(1)} (${(100 * shareOfLimit(name, cell, limits)).toFixed(0)}%)`,
+      ),
+    ]);
+    console.log(renderTable(["", ...cells.map(({ m, n, k }) => `${n}x${k} M=${m}`)], rows), "\n");
+  }
 }
 
 function printScores(runs: readonly Run[]): void {

@@ -1,5 +1,5 @@
-import type { Activations, Engine, FormatName, Tensor } from "../dist/index.js";
-import { type Matrix, type Packed, rotation } from "./contender.ts";
+import type { Activations, Engine, Tensor } from "../dist/index.js";
+import { type Packed, rotation } from "./contender.ts";
 
 /** W4A4 has activations in the weights' format: rounded inside the call, or by `quantize` just before it. */
 export const MODES = ["int8", "auto", "f32", "bf16", "w4a4", "w4a4 stored"] as const;
@@ -25,17 +25,20 @@ export function multiply(engine: Engine, mode: Mode, x: Float32Array, w: Tensor)
   return y;
 }
 
-/** The matrix in one format, for each mode. The modes share their copies, which last as long as the engine. */
-export function packOurs(engine: Engine, format: FormatName, { values, n, k }: Matrix): (mode: Mode) => Packed {
-  const tensors = [engine.quantize(values, { shape: [n, k], format })];
-  const parts = tensors[0].toParts();
-  const dequantized = tensors[0].dequantize();
+/** A tensor as a contender in each mode. The modes share their copies, which last as long as the engine. */
+export function packOurs(engine: Engine, tensor: Tensor): (mode: Mode) => Packed {
+  const tensors = [tensor];
+  let cached = { row: -1, values: new Float32Array(0) };
   return (mode) => ({
-    bytes: tensors[0].byteLength,
+    bytes: tensor.byteLength,
     tolerance: TOLERANCES[mode],
-    weight: (row, column) => dequantized[row * k + column],
+    weight(row, column) {
+      if (row !== cached.row) cached = { row, values: tensor.dequantize({ rows: [row, row + 1] }) };
+      return cached.values[column];
+    },
     async load(_m, copies) {
-      while (tensors.length < copies) tensors.push(engine.fromParts(parts));
+      const parts = tensors.length < copies ? tensor.toParts() : undefined;
+      while (parts && tensors.length < copies) tensors.push(engine.fromParts(parts));
       const next = rotation(tensors.slice(0, copies));
       return { copiesPerRun: 1, run: (x) => multiply(engine, mode, x, next()), dispose() {} };
     },

@@ -1,9 +1,12 @@
-// One run: every measurement for one Node and one thread count. main.ts starts it, with both as arguments.
+// One run: every measurement for one Node and one thread count. main.ts starts it, with the threads, rounds and suites as arguments.
 
 import { createEngine } from "../dist/index.js";
-import { type Score, scoreCell } from "./goals.ts";
+import type { Cell } from "./cell.ts";
+import { scoreConversions } from "./conversions.ts";
+import { measureFormats, scoreFormats, scoreSubnormals } from "./formats.ts";
+import { measureFp4 } from "./fp4.ts";
+import { type Score, scoreFp4 } from "./goals.ts";
 import { type Limits, measureLimits } from "./limits.ts";
-import { type Cell, measureProducts } from "./products.ts";
 import { scoreSmallJobs } from "./small-jobs.ts";
 import { scoreStartUp } from "./start-up.ts";
 
@@ -12,24 +15,35 @@ export interface Run {
   readonly simd: string;
   readonly threads: number;
   readonly limits: Limits;
-  readonly cells: readonly Cell[];
+  /** The cells of each suite of products. */
+  readonly tables: readonly (readonly Cell[])[];
   readonly scores: readonly Score[];
 }
 
-const [threads, rounds] = process.argv.slice(2).map(Number);
+const [threads, rounds] = process.argv.slice(2, 4).map(Number);
+const suites = process.argv.slice(4);
 const report = (text: string): void => void process.send?.(text);
 
 const scores = await scoreStartUp(threads);
 const { simd } = (await createEngine({ threads: 1 })).info;
 report("limits");
 const limits = await measureLimits(simd, threads);
-if (threads === 1) {
-  report("conversions and small products");
-  scores.push(...(await scoreSmallJobs(rounds)));
+const tables: Cell[][] = [];
+if (suites.includes("conversions") && threads === 1) scores.push(...(await scoreConversions(rounds, report)));
+if (suites.includes("fp4")) {
+  if (threads === 1) scores.push(...(await scoreSmallJobs(rounds)));
+  const cells = await measureFp4(threads, rounds, simd === "relaxed", report);
+  scores.push(...cells.flatMap((cell) => scoreFp4(cell, limits, threads)));
+  tables.push(cells);
 }
-const cells = await measureProducts(threads, rounds, simd === "relaxed", report);
-scores.push(...cells.flatMap((cell) => scoreCell(cell, limits, threads)));
+if (suites.includes("formats")) {
+  const cells = await measureFormats(threads, rounds, simd === "relaxed", report);
+  scores.push(...cells.flatMap((cell) => scoreFormats(cell, limits, simd === "relaxed")));
+  tables.push(cells);
+  report("subnormals");
+  if (threads === 1) scores.push(...(await scoreSubnormals(rounds)));
+}
 
-const run: Run = { node: process.version, simd, threads, limits, cells, scores };
+const run: Run = { node: process.version, simd, threads, limits, tables, scores };
 // The peers' threads would keep the process alive.
 process.send?.(run, () => process.exit(0));

@@ -1,21 +1,16 @@
-// On one thread: conversions against a plain copy, and small products against large ones.
+// On one thread: small products and `dot` against large products.
 
 import { createEngine, type Engine, type FormatName } from "../dist/index.js";
 import { gaussian } from "../src/cli/random.ts";
-import { RelativeError } from "../src/cli/statistics.ts";
+import { expectNear } from "./conversions.ts";
+import { FP4_FORMATS } from "./fp4.ts";
 import type { Score } from "./goals.ts";
 import { MODES, multiply } from "./ours.ts";
-import { FORMATS } from "./products.ts";
 import { race } from "./timing.ts";
 
 const LARGE = 4096;
 const SMALL = 576;
 const VECTOR = 1_000_000;
-const QUANTIZE_GOALS = { mxfp4: 0.25, nvfp4: 0.15 };
-
-function expectNear(what: string, got: ArrayLike<number>, want: ArrayLike<number>, tolerance: number): void {
-  if (!(new RelativeError().add(got, want).value <= tolerance)) throw new Error(`${what} is wrong`);
-}
 
 async function scoreFormat(engine: Engine, format: FormatName, values: Float32Array, rounds: number): Promise<Score[]> {
   const quantize = (...shape: number[]) =>
@@ -27,16 +22,11 @@ async function scoreFormat(engine: Engine, format: FormatName, values: Float32Ar
       { shape, format },
     );
   const [large, small, a, b] = [quantize(LARGE, LARGE), quantize(SMALL, SMALL), quantize(VECTOR), quantize(VECTOR)];
-  const out = large.dequantize();
-  expectNear("dequantize", out, values, 0.12);
   expectNear("dot", [engine.dot(a, b)], [a.dequantize().reduce((sum, value) => sum + value * value, 0)], 1e-5);
 
   const [largeX, smallX] = [values.slice(0, LARGE), values.slice(0, SMALL)];
   const rates = await race(
     [
-      { name: "set", work: values.length, run: () => out.set(values) },
-      { name: "quantize", work: values.length, run: () => quantize(LARGE, LARGE).dispose() },
-      { name: "dequantize", work: values.length, run: () => large.dequantize({ out }) },
       { name: "dot", work: VECTOR, run: () => engine.dot(a, b) },
       ...MODES.flatMap((mode) => [
         { name: `large ${mode}`, work: LARGE ** 2, run: () => multiply(engine, mode, largeX, large) },
@@ -51,8 +41,6 @@ async function scoreFormat(engine: Engine, format: FormatName, values: Float32Ar
     goal,
   });
   return [
-    score("quantize / Float32Array.set", "quantize", "set", QUANTIZE_GOALS[format]),
-    score("dequantize / Float32Array.set", "dequantize", "set", 0.5),
     score("dot / large auto product", "dot", "large auto", 1 / 3),
     ...MODES.map((mode) => score(`${mode}, ${SMALL} x ${SMALL} / large`, `small ${mode}`, `large ${mode}`, 0.5)),
   ];
@@ -62,7 +50,7 @@ export async function scoreSmallJobs(rounds: number): Promise<Score[]> {
   const engine = await createEngine({ threads: 1 });
   const values = gaussian(LARGE ** 2, 1);
   const scores: Score[] = [];
-  for (const format of FORMATS) scores.push(...(await scoreFormat(engine, format, values, rounds)));
+  for (const format of FP4_FORMATS) scores.push(...(await scoreFormat(engine, format, values, rounds)));
   engine.dispose();
   return scores;
 }

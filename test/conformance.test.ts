@@ -162,10 +162,10 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
 
   test("hif8 as a format, with no scale", () => {
     const { inputs, saturate } = encodings("hif8");
-    const isFinite = (_, i) => Number.isFinite(inputs[i]);
-    const values = inputs.filter(isFinite);
+    const isKept = (_, i) => Number.isFinite(inputs[i]);
+    const values = inputs.filter(isKept);
     const tensor = engine.quantize(values, { shape: [values.length], format: "hif8", scale: "none" });
-    expectSame(tensor.toParts().elements, saturate.filter(isFinite));
+    expectSame(tensor.toParts().elements, saturate.filter(isKept));
   });
 
   test.each(CASES)("$title", (vector) => {

@@ -1,8 +1,5 @@
 import { Care } from "../abi";
 import { HIGH_HALF } from "../constants";
-import { Simd } from "../simd";
-
-const EVEN_BYTES_FIRST = memory.data<u8>([0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15], 16);
 
 /**
  * All that the kernels of `multiply` know of an element type. They are generic over this, and reach it through
@@ -18,8 +15,8 @@ export interface Decoder {
   needsCare(): bool;
   /** Whether the gain may be other than 1. */
   hasGain(): bool;
-  /** The codes, rearranged if `pair` needs it. */
-  arrange(care: Care, codes: v128): v128;
+  /** Whether `pair` zips its two vectors. Unless the codes were split, `part` 0 then has rows 0 and 1, and 1 the rest. */
+  zips(care: Care): bool;
   /** Work that the next two share. The quad is `half` of that at `at`. */
   key(care: Care, codes: v128, nibbles: v128, at: usize, half: i32): v128;
   /** Two bytes for each code. `doublings` is where a HiF4 quad's are staged. */
@@ -46,6 +43,8 @@ export interface Decoder {
 export interface IntegerDecoder extends Decoder {
   /** Whether `integers` are valid 7-bit operands. */
   fitsSevenBits(): bool;
+  /** Left out unless `integers` does nothing but look codes up in `table`. */
+  isOneLookUp(): bool;
   /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is `lookUps` 0. */
   integers(codes: v128, table: v128, lookUps: usize, doublings: usize): v128;
 }
@@ -69,13 +68,5 @@ export class Bf16Columns {
 
   @inline column(_care: Care, pair: v128, part: i32, mask: v128): v128 {
     return part === 0 ? i32x4.shl(pair, 16) : v128.and(pair, mask);
-  }
-
-  /**
-   * Moves each row's columns 0 and 2 to the low half, so that zipping two bytes for each puts the row back in its own
-   * lane. It is a look-up, as engines rebuild the pattern of a shuffle each time.
-   */
-  @inline static split(codes: v128): v128 {
-    return Simd.lookUp(codes, v128.load(EVEN_BYTES_FIRST));
   }
 }

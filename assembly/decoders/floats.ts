@@ -29,8 +29,8 @@ class MinifloatDecoder<Self> {
     return true;
   }
 
-  @inline arrange(care: Care, codes: v128): v128 {
-    return care === Care.Quick ? codes : Bf16Columns.split(codes);
+  @inline zips(care: Care): bool {
+    return care !== Care.Quick;
   }
 
   /** For the quick way, the even columns at the top of each 16 bits. Loading a byte early does that at no cost. */
@@ -172,8 +172,8 @@ export class Hif8Decoder extends Bf16Columns {
     return true;
   }
 
-  @inline arrange(_care: Care, codes: v128): v128 {
-    return Bf16Columns.split(codes);
+  @inline zips(_care: Care): bool {
+    return true;
   }
 
   /** The class, with the sign. */

@@ -21,6 +21,10 @@ export class E2m1Decoder extends Bf16Columns {
     return true;
   }
 
+  @inline isOneLookUp(): bool {
+    return true;
+  }
+
   @inline integers(codes: v128, table: v128, _lookUps: usize, _doublings: usize): v128 {
     return Simd.lookUp(table, codes);
   }
@@ -33,8 +37,8 @@ export class E2m1Decoder extends Bf16Columns {
     return false;
   }
 
-  @inline arrange(_care: Care, codes: v128): v128 {
-    return Bf16Columns.split(codes);
+  @inline zips(_care: Care): bool {
+    return true;
   }
 
   @inline key(_care: Care, codes: v128, _nibbles: v128, _at: usize, _half: i32): v128 {
@@ -73,8 +77,8 @@ class ConvertingDecoder<Self> {
     return false;
   }
 
-  @inline arrange(_care: Care, codes: v128): v128 {
-    return codes;
+  @inline zips(_care: Care): bool {
+    return false;
   }
 
   @inline key(_care: Care, codes: v128, _nibbles: v128, _at: usize, _half: i32): v128 {

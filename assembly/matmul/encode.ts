@@ -148,10 +148,12 @@ export function encodeIntegers(
   }
 }
 
-/** Writes `count` blocks with `stride` bytes from one value to the next. */
+/** Writes `count` blocks with `stride` bytes from one value to the next. Unless interleaved, quads go as 0 2 1 3. */
 export function encodeFloats(at: usize, stride: u32, values: usize, count: u32): void {
-  for (const end = values + count * BLOCK * 4; values !== end; values += 16)
-    at = Operands.put(at, stride, v128.load(values));
+  for (const end = values + count * BLOCK * 4; values !== end; values += 16) {
+    const quad = v128.load(values);
+    at = Operands.put(at, stride, stride === 4 ? f32x4.shuffle(quad, quad, 0, 2, 1, 3) : quad);
+  }
 }
 
 /** Rounds `count` blocks as `Encoding.Int8` would, but to binary32. Those that it cannot hold stay as they are. */

@@ -19,14 +19,59 @@ enum Use {
   SumRounded,
 }
 
+const EVEN_BYTES_FIRST = memory.data<u8>([0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15], 16);
+
 class Column {
-  /** Column `index` of the quad at `at`, given its two pairs. Types of over 8 bits are read straight from memory. */
-  @inline static decode<D extends Decoder>(care: Care, index: u32, at: usize, even: v128, odd: v128, mask: v128): v128 {
+  /** Moves each row's columns 0 and 2 to the low half, so that zipping puts the row back in its own lane. */
+  @inline static split(splits: bool, codes: v128): v128 {
+    return splits ? Simd.lookUp(codes, v128.load(EVEN_BYTES_FIRST)) : codes;
+  }
+
+  /** Plain sums can stay zipped, with two lanes for each row, until their group ends. That saves a shuffle. */
+  @inline static isMixed<D extends Decoder>(use: Use, care: Care): bool {
+    return use === Use.Sum && Column.zips<D>(care);
+  }
+
+  @inline static zips<D extends Decoder>(care: Care): bool {
+    return isDefined(changetype<D>(0).zips) && changetype<D>(0).zips(care);
+  }
+
+  @inline static operands(isMixed: bool, at: usize, step: u32): v128 {
+    return isMixed ? v128.load64_splat(at + (step >> 1) * 8) : v128.load32_splat(at + step * 4);
+  }
+
+  @inline static total(isMixed: bool, even: v128, odd: v128): v128 {
+    return isMixed ? f32x4.add(Simd.evenLanes(even, odd), Simd.oddLanes(even, odd)) : f32x4.add(even, odd);
+  }
+
+  /**
+   * One of a quad's four steps, which take its columns in the order 0 2 1 3. Mixed sums add the same products in the same
+   * order. Types of over 8 bits are read straight from `w`, and the rest come as two pairs.
+   */
+  @inline static step<D extends Decoder>(
+    use: Use,
+    care: Care,
+    step: u32,
+    w: usize,
+    even: v128,
+    odd: v128,
+    mask: v128,
+    gain: v128,
+    scale: v128,
+    at: usize,
+    x: v128,
+    sum: v128,
+  ): v128 {
     const decoder = changetype<D>(0);
-    if (decoder.bits() === 32) return v128.load(at + index * WORD_BYTES);
-    if (decoder.bits() <= 8) return decoder.column(care, index & 1 ? odd : even, index >> 1, mask);
+    const column = (step >> 1) + (step & 1) * 2;
+    let decoded = even;
+    if (decoder.bits() === 32) decoded = v128.load(w + column * WORD_BYTES);
     // Loading two bytes early puts a lane's first column in its high half.
-    return decoder.column(care, v128.load(at - 2 + ((index >> 1) * WORD_BYTES + (index & 1) * 2)), 1, mask);
+    else if (decoder.bits() === 16)
+      decoded = decoder.column(care, v128.load(w - 2 + ((column >> 1) * WORD_BYTES + (column & 1) * 2)), 1, mask);
+    else if (Column.isMixed<D>(use, care)) decoded = decoder.column(care, step & 1 ? odd : even, step >> 1, mask);
+    else decoded = decoder.column(care, column & 1 ? odd : even, column >> 1, mask);
+    return Column.put<D>(use, care, decoded, gain, scale, at + column * COLUMN_BYTES, x, sum);
   }
 
   /** Stores a decoded column at `at`, or adds its products with `x` to `sum`. Types of over 8 bits have no scales. */
@@ -72,7 +117,7 @@ class Column {
   }
 }
 
-/** `at` is the buffer, or the row's operands. Names that end in A are for the first four slots, and in B for the rest. */
+/** `at` is the buffer, or the row's operands. Names with an A are for the first four slots, and with a B for the rest. */
 function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usize): void {
   const decoder = changetype<D>(0);
   const use = changetype<U>(0).use();
@@ -86,6 +131,8 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
   const second = v128.load(lookUps, 32);
   const mask = decoder.columnMask(care);
   const gain = f32x4.splat(care === Care.Quick ? strip.codec.quickGain : strip.codec.gain);
+  const isMixed = Column.isMixed<D>(use, care);
+  const splits = Column.zips<D>(care) && !isMixed;
   const groupBytes = strip.group * bits;
   let end = strip.end;
   let w = strip.begin;
@@ -98,10 +145,10 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
   for (let scales = strip.scales; w !== end; scales += SCALES_BYTES) {
     const scaleA = Column.scales<D>(use, care, scales, gain);
     const scaleB = Column.scales<D>(use, care, scales + 16, gain);
-    let evenSumA = zero;
-    let evenSumB = zero;
-    let oddSumA = zero;
-    let oddSumB = zero;
+    let a0 = zero;
+    let b0 = zero;
+    let a1 = zero;
+    let b1 = zero;
     const groupEnd = w + min<usize>(groupBytes, end - w);
     const stop = alternates ? groupEnd + (otherW - w) : groupEnd;
     do {
@@ -110,103 +157,31 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
       let oddA = zero;
       let oddB = zero;
       if (isDefined(decoder.pair)) {
-        const codesA = decoder.arrange(care, Packing.anyQuad(bits, nibbles, w, 0));
+        const codesA = Column.split(splits, Packing.anyQuad(bits, nibbles, w, 0));
         const keyA = decoder.key(care, codesA, nibbles, w, 0);
         const lowA = decoder.low(care, codesA, keyA, nibbles, first, second, lookUps, w + toDoublings);
         const highA = decoder.high(care, codesA, keyA, second, lookUps);
         evenA = decoder.pair(care, lowA, highA, 0);
         oddA = decoder.pair(care, lowA, highA, 1);
-        const codesB = decoder.arrange(care, Packing.anyQuad(bits, nibbles, w, 1));
+        const codesB = Column.split(splits, Packing.anyQuad(bits, nibbles, w, 1));
         const keyB = decoder.key(care, codesB, nibbles, w, 1);
         const lowB = decoder.low(care, codesB, keyB, nibbles, first, second, lookUps, w + toDoublings + 8);
         const highB = decoder.high(care, codesB, keyB, second, lookUps);
         evenB = decoder.pair(care, lowB, highB, 0);
         oddB = decoder.pair(care, lowB, highB, 1);
       }
-      let x = v128.load32_splat(at);
-      evenSumA = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 0, w, evenA, oddA, mask),
-        gain,
-        scaleA,
-        at,
-        x,
-        evenSumA,
-      );
-      evenSumB = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 0, w + 16, evenB, oddB, mask),
-        gain,
-        scaleB,
-        at + 16,
-        x,
-        evenSumB,
-      );
-      x = v128.load32_splat(at, 4);
-      oddSumA = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 1, w, evenA, oddA, mask),
-        gain,
-        scaleA,
-        at + 32,
-        x,
-        oddSumA,
-      );
-      oddSumB = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 1, w + 16, evenB, oddB, mask),
-        gain,
-        scaleB,
-        at + 48,
-        x,
-        oddSumB,
-      );
-      x = v128.load32_splat(at, 8);
-      evenSumA = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 2, w, evenA, oddA, mask),
-        gain,
-        scaleA,
-        at + 64,
-        x,
-        evenSumA,
-      );
-      evenSumB = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 2, w + 16, evenB, oddB, mask),
-        gain,
-        scaleB,
-        at + 80,
-        x,
-        evenSumB,
-      );
-      x = v128.load32_splat(at, 12);
-      oddSumA = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 3, w, evenA, oddA, mask),
-        gain,
-        scaleA,
-        at + 96,
-        x,
-        oddSumA,
-      );
-      oddSumB = Column.put<D>(
-        use,
-        care,
-        Column.decode<D>(care, 3, w + 16, evenB, oddB, mask),
-        gain,
-        scaleB,
-        at + 112,
-        x,
-        oddSumB,
-      );
+      let x = Column.operands(isMixed, at, 0);
+      a0 = Column.step<D>(use, care, 0, w, evenA, oddA, mask, gain, scaleA, at, x, a0);
+      b0 = Column.step<D>(use, care, 0, w + 16, evenB, oddB, mask, gain, scaleB, at + 16, x, b0);
+      x = Column.operands(isMixed, at, 1);
+      a1 = Column.step<D>(use, care, 1, w, evenA, oddA, mask, gain, scaleA, at, x, a1);
+      b1 = Column.step<D>(use, care, 1, w + 16, evenB, oddB, mask, gain, scaleB, at + 16, x, b1);
+      x = Column.operands(isMixed, at, 2);
+      a0 = Column.step<D>(use, care, 2, w, evenA, oddA, mask, gain, scaleA, at, x, a0);
+      b0 = Column.step<D>(use, care, 2, w + 16, evenB, oddB, mask, gain, scaleB, at + 16, x, b0);
+      x = Column.operands(isMixed, at, 3);
+      a1 = Column.step<D>(use, care, 3, w, evenA, oddA, mask, gain, scaleA, at, x, a1);
+      b1 = Column.step<D>(use, care, 3, w + 16, evenB, oddB, mask, gain, scaleB, at + 16, x, b1);
 
       const nextW = w + Layout.quadBytes(bits);
       const nextAt = at + <u32>(use === Use.Expand ? 4 * COLUMN_BYTES : 16);
@@ -217,8 +192,8 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
     } while ((alternates ? otherW : w) !== stop);
 
     if (use === Use.Expand) continue;
-    Column.flush<D>(use, strip, sums, scales, f32x4.add(evenSumA, oddSumA));
-    Column.flush<D>(use, strip, sums + 16, scales + 16, f32x4.add(evenSumB, oddSumB));
+    Column.flush<D>(use, strip, sums, scales, Column.total(isMixed, a0, a1));
+    Column.flush<D>(use, strip, sums + 16, scales + 16, Column.total(isMixed, b0, b1));
   }
 }
 

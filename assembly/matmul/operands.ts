@@ -1,9 +1,10 @@
 // Activations as the kernels read them.
 //
-// An operand row is a stream of 32-bit words. Floats and bytes are in column order, and shorts have each quad as 0 2 1 3,
-// which is how the weights are widened. As `Floats` they are just the values, followed by a lifted copy if the job asks
-// for one. As integers, each group is a correction, the steps, and a binary32 scale. Sums start from the correction,
-// which cancels the offset that decoded weights carry. For several-rows.ts, every four rows are interleaved word by word.
+// An operand row is a stream of 32-bit words. Bytes and interleaved floats are in column order. Shorts and other floats
+// have each quad as 0 2 1 3, which is how the weights come out of decoding. As `Floats` they are just the values,
+// followed by a lifted copy if the job asks for one. As integers, each group is a correction, the steps, and a binary32
+// scale. Sums start from the correction, which cancels the offset that decoded weights carry. For several-rows.ts, every
+// four rows are interleaved word by word.
 
 import { Arithmetic, BLOCK, OUTLIER_BYTES, Product } from "../abi";
 

@@ -4,7 +4,7 @@
 
 import { BLOCK, Care, CHUNK_BLOCKS, Encoding, Matrix, Product, Rounding } from "../abi";
 import { Chunk, decodeUnscaled } from "../chunk";
-import { clear, largestMagnitude, Simd } from "../simd";
+import { clear, copy, largestMagnitude, Simd } from "../simd";
 import { chooseSteps, encodeFloats, encodeIntegers } from "./encode";
 import { Operands, RowReport } from "./operands";
 import { assessBlocks, riskLimit } from "./outliers";
@@ -29,7 +29,7 @@ function setOutliersAside(job: Product, index: u32, coded: Matrix, first: u32, s
     if (load<f32>(risks + block * 4) <= limit) continue;
     const outlier = report.outlier(report.outliers++);
     store<u32>(outlier, block);
-    encodeFloats(outlier + 4, 4, readActivations(job, coded, first + block, 1, chunk), 1);
+    copy(outlier + 4, readActivations(job, coded, first + block, 1, chunk), BLOCK * 4);
     clear(Chunk.values(chunk), BLOCK * 4);
     store<f32>(Chunk.scales(chunk), 1);
     encodeIntegers(job, index, block, 1, Chunk.values(chunk), Chunk.scales(chunk), BLOCK, 1);

@@ -4,7 +4,7 @@ import { BLOCK, Care, Codec, Matrix, PANEL, Scaling } from "../abi";
 import { BYTE_ONES } from "../constants";
 import { Layout, WORD_BYTES } from "../layout";
 import { decodeBlockScales } from "../scales/blocks";
-import { cellOffset, Grid, gatherCells } from "../scales/grid";
+import { cellsOfFourBlocks, Grid, gatherCells } from "../scales/grid";
 import { Hif4, UNIT } from "../scales/hif4";
 import { Simd } from "../simd";
 
@@ -68,10 +68,9 @@ function gatherSlots(matrix: Matrix, tile: u32, blocks: u32, step: u32, to: usiz
   }
   // A vector's blocks fill the slots in order.
   for (let start = tile * PANEL * BLOCK; blocks > 0; blocks--, start += PANEL * BLOCK) {
-    for (let column = start; column < start + BLOCK; column += step) {
-      for (let slot: u32 = 0; slot < <u32>PANEL; slot++, to += 4) {
-        store<u32>(to, load<u32>(matrix.scales + cellOffset(matrix, column + slot * BLOCK)));
-      }
+    for (let column = start; column < start + BLOCK; column += step, to += SCALES_BYTES) {
+      v128.store(to, cellsOfFourBlocks(matrix, column));
+      v128.store(to, cellsOfFourBlocks(matrix, column + 4 * BLOCK), 16);
     }
   }
 }

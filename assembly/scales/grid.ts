@@ -130,8 +130,19 @@ export class MultiplyByCells {
 }
 
 /** The offset, in a row of the grid, of the cell over a column. */
-export function cellOffset(matrix: Matrix, column: u32): u32 {
+function cellOffset(matrix: Matrix, column: u32): u32 {
   return matrix.cellsAcross === 1 ? 0 : min(column / matrix.cellColumns, matrix.cellsAcross - 1) * 4;
+}
+
+/** The cells over a column of a vector, and over the same column of its next three blocks. */
+export function cellsOfFourBlocks(matrix: Matrix, column: u32): v128 {
+  const cells = matrix.scales;
+  const first = cellOffset(matrix, column);
+  const fourth = cellOffset(matrix, column + 3 * BLOCK);
+  const ends = v128.load32_lane(cells + fourth, v128.load32_splat(cells + first), 3);
+  if (first === fourth) return ends;
+  const three = v128.load32_lane(cells + cellOffset(matrix, column + BLOCK), ends, 1);
+  return v128.load32_lane(cells + cellOffset(matrix, column + 2 * BLOCK), three, 2);
 }
 
 /**

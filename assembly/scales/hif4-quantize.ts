@@ -110,7 +110,7 @@ export function unscaleUnits(
       cell |= defaultFlags(unit, reciprocal);
     }
     store<u32>(at, cell);
-    unscaleUnit(unit, (blocks * BLOCK) / 4, cell, reciprocal, to);
+    unscaleUnit(unit, blocks, cell, reciprocal, to);
     block = block + blocks === matrix.blocks ? 0 : block + blocks;
     count -= blocks;
     values += blocks * BLOCK * 4;

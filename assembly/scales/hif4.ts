@@ -11,6 +11,8 @@ export const HIGHEST_CODE = 254;
 const NAN_CODE = 255;
 /** The bits of code 0, which is 2^-48. */
 const SMALLEST_SCALE = (127 - 48) << 23;
+const POWERS = memory.data<f32>([1, 2, 4]);
+const QUARTER = memory.data<f32>([0.25]);
 
 export class Hif4 {
   @inline static scale(code: i32): f32 {
@@ -29,11 +31,6 @@ export class Hif4 {
   @inline static flags(index: u32, octetDoubles: v128, quadDoubles: v128): u32 {
     const octets = i32x4.bitmask(octetDoubles);
     return (((octets & 1) | ((octets >> 1) & 2)) << (8 + 2 * index)) | (i32x4.bitmask(quadDoubles) << (16 + 4 * index));
-  }
-
-  /** How often a quad is doubled. */
-  @inline static shift(cell: u32, quad: u32): u32 {
-    return ((cell >> (8 + (quad >> 1))) & 1) + ((cell >> (16 + quad)) & 1);
   }
 
   /** Each lane's partner in its octet. */
@@ -67,15 +64,25 @@ export function defaultFlags(values: usize, reciprocal: f32): u32 {
   return flags;
 }
 
-/** Writes `quads` of a unit as element values: multiples of a quarter, ties away from zero, with -0 as +0. */
-export function unscaleUnit(values: usize, quads: u32, cell: u32, reciprocal: f32, to: usize): void {
-  const quarter = f32x4.splat(0.25);
-  const zero = f32x4.splat(0);
-  for (let quad: u32 = 0; quad < quads; quad++, values += 16, to += 16) {
-    const x = f32x4.add(v128.load(values), zero);
-    const factor = i32x4.splat(reinterpret<i32>(reciprocal) + ((2 - Hif4.shift(cell, quad)) << 23));
-    const magnitudes = f32x4.mul(Simd.roundHalfUp(f32x4.mul(Simd.magnitude(x), factor)), quarter);
-    v128.store(to, Simd.withSignOf(magnitudes, x));
+class Quad {
+  @inline static unscale(values: usize, factor: v128): v128 {
+    const x = f32x4.add(v128.load(values), f32x4.splat(0));
+    return Simd.withSignOf(
+      f32x4.mul(Simd.roundHalfUp(f32x4.mul(Simd.magnitude(x), factor)), v128.load32_splat(QUARTER)),
+      x,
+    );
+  }
+}
+
+/** Writes `blocks` of a unit as element values: multiples of a quarter, ties away from zero, with -0 as +0. */
+export function unscaleUnit(values: usize, blocks: u32, cell: u32, reciprocal: f32, to: usize): void {
+  const reciprocals = f32x4.splat(reciprocal);
+  let octets = cell >> 8;
+  let quads = cell >> 16;
+  for (const end = values + blocks * BLOCK * 4; values !== end; values += 32, to += 32, octets >>= 1, quads >>= 2) {
+    const powers = POWERS + 8 - (octets & 1) * 4;
+    v128.store(to, Quad.unscale(values, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 1) * 4))));
+    v128.store(to, Quad.unscale(values + 16, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 2) * 2))), 16);
   }
 }
 
@@ -97,7 +104,7 @@ export function applyFlags(matrix: Matrix, first: u32, count: u32, values: usize
     let octets = cell >> (8 + 4 * (block & 1));
     let quads = cell >> (16 + 8 * (block & 1));
     for (const end = values + BLOCK * 4; values !== end; values += 32, octets >>= 1, quads >>= 2) {
-      const factors = memory.data<f32>([1, 2, 4]) + (octets & 1) * 4;
+      const factors = POWERS + (octets & 1) * 4;
       v128.store(values, f32x4.mul(v128.load(values), v128.load32_splat(factors + (quads & 1) * 4)));
       v128.store(values, f32x4.mul(v128.load(values, 16), v128.load32_splat(factors + (quads & 2) * 2)), 16);
     }

@@ -37,7 +37,7 @@ export function worstError(got, { y, sizes, n }) {
 }
 
 function roundToInt8(row) {
-  let step;
+  let step = 0;
   return row.map((x, i) => {
     if (i % 32 === 0) step = largest(row.subarray(i, i + 32)) / 127;
     return step === 0 ? 0 : Math.round(x / step) * step;
