@@ -151,10 +151,12 @@ export class Codec {
   spareBits: u32;
   /** For up to 8 bits, the binary32 value of each code. */
   values: usize;
-  /** For 4 bits, the low bytes of those values in BF16, then the high bytes. For HiF8, its codes in order of size. */
+  /** For 4 bits, the low bytes of those values in BF16, then the high bytes. For HiF8, its codes by sign and rank. */
   byteTable: usize;
   /** The decoder's 16-byte tables. */
   lookUps: usize;
+  /** The same as `values`, by the codes that are stored. */
+  storedValues: usize;
   /** If the decoder wants codes of its own, tables to and from them. Otherwise 0. */
   toStored: usize;
   fromStored: usize;

@@ -61,7 +61,7 @@ export function storeCodes(chunk: usize, matrix: Matrix, first: u32, count: u32,
   const found = inspectCodes(codec, codes, count * BLOCK);
   if (found === HAS_BAD_CODES) return found;
   if (codec.toStored !== 0) {
-    translate(codec.toStored, min<u32>(codec.bits, 7), codes, count * BLOCK, Chunk.codes(chunk, 8));
+    translate(codec.toStored, codes, count * BLOCK, Chunk.codes(chunk, 8));
     codes = Chunk.codes(chunk, 8);
   }
   if (codec.bits < 8) pack(codec.bits, codes, count, Chunk.packed(chunk));
@@ -69,12 +69,11 @@ export function storeCodes(chunk: usize, matrix: Matrix, first: u32, count: u32,
   return found;
 }
 
-/** Fetches a matrix's element codes to `codes`, and any scale codes in its tiles to the chunk. */
+/** Fetches a matrix's stored element codes to `codes`, and any scale codes in its tiles to the chunk. */
 export function loadCodes(chunk: usize, matrix: Matrix, first: u32, count: u32, codes: usize): void {
   const codec = matrix.codec;
   gather(matrix, first, count, codec.bits < 8 ? Chunk.packed(chunk) : codes, Chunk.scaleCodes(chunk));
   if (codec.bits < 8) unpack(codec.bits, Chunk.packed(chunk), count, codes);
-  if (codec.fromStored !== 0) translate(codec.fromStored, min<u32>(codec.bits, 7), codes, count * BLOCK, codes);
 }
 
 /** Quantizes binary32 `values` into a matrix, whose tensor scale or binary32 grid must be ready. Returns as above. */
@@ -106,7 +105,7 @@ export function decodeUnscaled(chunk: usize, matrix: Matrix, first: u32, count: 
   const codec = matrix.codec;
   const codes = Chunk.codes(codec.bits === 32 ? values : chunk, codec.bits);
   loadCodes(chunk, matrix, first, count, codes);
-  decodeElements(codec, codes, count * BLOCK, values);
+  decodeElements(codec, codec.storedValues, codes, count * BLOCK, values);
   if (matrix.scaling === Scaling.hif4) {
     applyFlags(matrix, first, count, values, Chunk.scales(chunk));
   } else if (Layout.scaleBytes(matrix.scaling) > 0) {

@@ -10,6 +10,4 @@ export const LOW_NIBBLES = memory.data<u32>([0x0f0f0f0f]);
 export const SIX_BITS = memory.data<u32>([0x3f3f3f3f]);
 export const LOW_BYTES = memory.data<u32>([0x00ff00ff]);
 export const BYTE_SIGNS = memory.data<u32>([0x80808080]);
-export const BYTE_MAGNITUDES = memory.data<u32>([0x7f7f7f7f]);
 export const SHORT_ONES = memory.data<u32>([0x00010001]);
-export const BYTE_ONES = memory.data<u32>([0x01010101]);

@@ -5,7 +5,7 @@ import { BLOCK, HAS_BAD_CODES, ScaleRule, Scaling, Walk } from "./abi";
 import { Chunk, decodeBlocks, encodeBlocks, loadCodes, storeCodes } from "./chunk";
 import { decodeElements, inspectCodes } from "./elements/decode";
 import { encodeElements } from "./elements/encode";
-import { packPairs, unpackPairs } from "./elements/packing";
+import { packPairs, translate, unpackPairs } from "./elements/packing";
 import { gather, scatter } from "./layout";
 import { placeForBlocks, placeForValues, readBlocks, readValues, writeBlocks, writeValues } from "./rows";
 import { E4m3Scale } from "./scales/block-scales";
@@ -86,6 +86,7 @@ export class ExportParts {
     const bits = job.matrix.codec.bits;
     const codes = Chunk.codes(chunk, bits);
     loadCodes(chunk, job.matrix, first, count, codes);
+    if (job.matrix.codec.fromStored !== 0) translate(job.matrix.codec.fromStored, codes, count * BLOCK, codes);
     if (bits === 4) packPairs(codes, count, Chunk.packed(chunk));
     writeBlocks(job.rows, first, count, bits === 4 ? Chunk.packed(chunk) : codes);
     if (changetype<usize>(job.otherRows) !== 0) writeBlocks(job.otherRows, first, count, Chunk.scaleCodes(chunk));
@@ -118,7 +119,7 @@ export class Decode {
     const codes = readBlocks(job.otherRows, first, count, Chunk.codes(chunk, 16));
     const values = placeForValues(job.rows, first, Chunk.values(chunk));
     if (codec.bits < 8) report(result, inspectCodes(codec, codes, count * BLOCK));
-    decodeElements(codec, codes, count * BLOCK, values);
+    decodeElements(codec, codec.values, codes, count * BLOCK, values);
     writeValues(job.rows, first, count, values);
   }
 }

@@ -9,7 +9,8 @@ import { Packing } from "./elements/packing";
 import { Layout } from "./layout";
 import { expandFloats } from "./matmul/floats";
 import { Integers } from "./matmul/integers";
-import { openStrip, SCALES_BYTES, STRIP_BYTES, Strip } from "./matmul/strip";
+import { openStrip } from "./matmul/stage";
+import { SCALES_BYTES, STRIP_BYTES, Strip } from "./matmul/strip";
 import { readValues } from "./rows";
 import { Simd } from "./simd";
 
@@ -74,23 +75,23 @@ class Lanes {
     b: usize,
     toDoublingsA: usize,
     toDoublingsB: usize,
-    lookUps: usize,
+    extra: v128,
     nibbles: v128,
     table: v128,
     offset: v128,
   ): v128 {
     const wordA = Packing.word(changetype<D>(0).bits(), a, half);
     const wordB = Packing.word(changetype<D>(0).bits(), b, half);
-    const firstA = Integers.bytes<D>(half, 0, wordA, a, toDoublingsA, lookUps, nibbles, table);
+    const firstA = Integers.bytes<D>(half, 0, wordA, a, toDoublingsA, extra, nibbles, table);
     const first = Lanes.dot<D>(
       firstA,
-      Integers.bytes<D>(half, 0, wordB, b, toDoublingsB, lookUps, nibbles, table),
+      Integers.bytes<D>(half, 0, wordB, b, toDoublingsB, extra, nibbles, table),
       offset,
     );
-    const secondA = Integers.bytes<D>(half, 1, wordA, a, toDoublingsA, lookUps, nibbles, table);
+    const secondA = Integers.bytes<D>(half, 1, wordA, a, toDoublingsA, extra, nibbles, table);
     return i32x4.add(
       first,
-      Lanes.dot<D>(secondA, Integers.bytes<D>(half, 1, wordB, b, toDoublingsB, lookUps, nibbles, table), offset),
+      Lanes.dot<D>(secondA, Integers.bytes<D>(half, 1, wordB, b, toDoublingsB, extra, nibbles, table), offset),
     );
   }
 }
@@ -100,6 +101,7 @@ class DotBytes {
   run<D extends IntegerDecoder>(strip: Strip, _x: usize, result: usize, _rows: u32): void {
     const bits = changetype<D>(0).bits();
     const lookUps = strip.codec.lookUps;
+    const extra = v128.load(lookUps, 64);
     const nibbles = Packing.nibbleMask();
     const offset = i8x16.splat(<i8>strip.codec.offset);
     const table = isDefined(changetype<D>(0).isOneLookUp) ? i8x16.sub(v128.load(lookUps), offset) : v128.load(lookUps);
@@ -111,8 +113,8 @@ class DotBytes {
       let low = i32x4.splat(0);
       let high = low;
       for (const end = a + groupBytes; a !== end; a += Layout.octetBytes(bits), b += Layout.octetBytes(bits)) {
-        low = i32x4.add(low, Lanes.octet<D>(0, a, b, toDoublingsA, toDoublingsB, lookUps, nibbles, table, offset));
-        high = i32x4.add(high, Lanes.octet<D>(1, a, b, toDoublingsA, toDoublingsB, lookUps, nibbles, table, offset));
+        low = i32x4.add(low, Lanes.octet<D>(0, a, b, toDoublingsA, toDoublingsB, extra, nibbles, table, offset));
+        high = i32x4.add(high, Lanes.octet<D>(1, a, b, toDoublingsA, toDoublingsB, extra, nibbles, table, offset));
       }
       const lowScales = f32x4.mul(v128.load(scales), v128.load(scales, STRIP_BYTES));
       const highScales = f32x4.mul(v128.load(scales, 16), v128.load(scales, STRIP_BYTES + 16));

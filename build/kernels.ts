@@ -49,7 +49,7 @@ function check(module: binaryen.Module): void {
   assert(!text.includes("(start "), "there must be no start function");
   assert(!text.includes("global.set"), "kernels must not allocate or keep state");
   const dataStarts = [...text.matchAll(/\(data \S+ \(i32.const (\d+)\)/g)].map((match) => Number(match[1]));
-  assert(Math.max(0, ...dataStarts) < 16384, "static data must stay well below the codecs, which begin at 32768");
+  assert(Math.max(0, ...dataStarts) < 8192, "static data must stay well below the codecs, which begin at 16384");
   assert(!text.includes("call_indirect"), "decoders must be inlined");
 }
 

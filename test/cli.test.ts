@@ -41,8 +41,8 @@ function save(fileName, tensors) {
 test("the built-in sample shows the errors known for Gaussian data", () => {
   const { stdout, status } = compare();
   expect(status).toBe(0);
-  expect(stdout).toMatch(/\| mxfp4 +\| +4\.25 \| +11\.\d\d% \| +11\.\d\d% \|/);
-  expect(stdout).toMatch(/\| nvfp4 +\| +4\.50 \| +9\.\d\d% \| +9\.\d\d% \|/);
+  expect(stdout).toMatch(/\| mxfp4 +\| +floor \| +4\.25 \| +11\.\d\d% \| +11\.\d\d% \|/);
+  expect(stdout).toMatch(/\| nvfp4 +\| +absmax \| +4\.50 \| +9\.\d\d% \| +9\.\d\d% \|/);
 });
 
 test("a BF16 model has the weight error that the reference finds in its F32 twin", async () => {
@@ -78,6 +78,15 @@ test("F16 and F32 are read, and what is left out is named, as text", () => {
   expect(notes).toContain(String.raw`Left out "\u001b[2J\u009b", which holds NaN or infinity.`);
 });
 
+test("--scale and --block reach the formats that have them", () => {
+  const model = [fixturePath("model-llama/model.safetensors"), "--formats", "nvfp4,fp8-e4m3"];
+  const [usual, chosen] = [[], ["--scale", "search", "--block", "1X16"]].map(
+    (flags) => compareJson(...model, ...flags).formats,
+  );
+  expect(chosen).toMatchObject([{ scale: "search" }, { scale: "absmax", block: [1, 16] }]);
+  for (const index of [0, 1]) expect(chosen[index].weightError).toBeLessThan(0.95 * usual[index].weightError);
+});
+
 test("a large file is sampled", () => {
   const { values, notes } = compareJson(
     fixturePath("model-llama/model.safetensors"),
@@ -98,6 +107,9 @@ test.each([
   [[fixturePath("safetensors-validity/truncated-data.safetensors")], "unfinished download"],
   [[fixturePath("safetensors-validity/no-tensors.safetensors")], "has no F32, F16 or BF16 matrices"],
   [["--formats", "fp4"], "The formats are mxfp4, nvfp4"],
+  [["--formats", "bf16", "--scale", "search"], "--scale search is not a rule of bf16"],
+  [["--formats", "mxfp4", "--block", "row"], "--block cannot be chosen for mxfp4"],
+  [["--block", "128"], "such as 128x128"],
   [["--threads", "0"], "whole number"],
 ])("%j fails in one line", (args, message) => {
   const { stdout, stderr, status } = compare(...args);

@@ -45,8 +45,8 @@ export interface IntegerDecoder extends Decoder {
   fitsSevenBits(): bool;
   /** Left out unless `integers` does nothing but look codes up in `table`. */
   isOneLookUp(): bool;
-  /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is `lookUps` 0. */
-  integers(codes: v128, table: v128, lookUps: usize, doublings: usize): v128;
+  /** A quad's whole numbers plus the codec's offset, as unsigned bytes. `table` is `lookUps` 0, and `extra` 4. */
+  integers(codes: v128, table: v128, extra: v128, doublings: usize): v128;
 }
 
 /** Gives its whole numbers as shorts, with no offset: each is a signed byte times a factor. */
@@ -55,9 +55,9 @@ export interface FactoredDecoder extends Decoder {
   index(codes: v128, nibbles: v128): v128;
   /** `table` is `lookUps` 3. */
   signedBytes(index: v128, table: v128): v128;
-  factors(codes: v128, index: v128, lookUps: usize, doublings: usize): v128;
-  /** Those of columns 0 and 2 (`part` 0), or 1 and 3, in 16-bit lanes. */
-  factor(factors: v128, lowBytes: v128, part: i32): v128;
+  factors(codes: v128, index: v128, extra: v128, doublings: usize): v128;
+  /** Those of columns 0 and 2 (`part` 0), or 1 and 3, in one byte of each 16-bit lane. They are below 128. */
+  factor(factors: v128, part: i32, inHighByte: bool): v128;
 }
 
 /** The last stage of a `Decoder` whose pairs are BF16 values. A method that is overridden could not be inlined. */

@@ -4,19 +4,20 @@
 // lowest exponent is 1, so that nothing but zero has a binary32 exponent of 0. The byte above has the sign.
 
 import { Care } from "../abi";
-import { BYTE_MAGNITUDES, BYTE_SIGNS, HIGH_HALF } from "../constants";
+import { BYTE_SIGNS, HIGH_HALF } from "../constants";
 import { F16 } from "../elements/f16";
 import { Simd } from "../simd";
 import { Bf16Columns } from "./decoder";
 
-const NIBBLE_DOUBLER = memory.data<u32>([0x00110011]);
+const HIF8_SIGNS = memory.data<u32>([0x08080808]);
 const E3M2_FIELDS = memory.data<u32>([0x83e00000]);
-const E3M2_MANTISSAS = memory.data<u32>([0x0c0c0c0c]);
+const LOW_SIX_BITS = memory.data<u32>([0x003f003f]);
+const HIGH_SIX_BITS = memory.data<u32>([0x3f003f00]);
 const E4M3_FIELDS = memory.data<u32>([0x87f00000]);
 const E5M2_FIELDS = memory.data<u32>([0x8fe00000]);
 
 /**
- * An IEEE-like type in the top bits of a byte. `Self` gives its `bits`, and its `mantissaBits` down to the byte's end.
+ * An IEEE-like type, moved to the top of a byte. `Self` gives its `bits`, and its `mantissaBits` down to the byte's end.
  * Its tables are the largest finite magnitude; what normalizing adds to magnitudes 0 to 15, and so to all above; and
  * the mask of a magnitude.
  */
@@ -33,24 +34,24 @@ class MinifloatDecoder<Self> {
     return care !== Care.Quick;
   }
 
-  /** For the quick way, the even columns at the top of each 16 bits. Loading a byte early does that at no cost. */
+  /** The codes at the top of their bytes. The quick way wants the even columns in the high bytes: it loads a byte early. */
   @inline key(care: Care, codes: v128, _nibbles: v128, at: usize, half: i32): v128 {
-    if (care !== Care.Quick) return codes;
-    return changetype<Self>(0).bits() === 8 ? v128.load(at - 1 + half * 16) : i16x8.shl(codes, 8);
+    if (changetype<Self>(0).bits() === 6) return i16x8.shl(codes, care === Care.Quick ? 10 : 2);
+    return care === Care.Quick ? v128.load(at - 1 + half * 16) : codes;
   }
 
   @inline low(
     care: Care,
     codes: v128,
-    _key: v128,
+    key: v128,
     nibbles: v128,
     additions: v128,
     mask: v128,
     lookUps: usize,
     _at: usize,
   ): v128 {
-    if (care === Care.Quick) return codes;
-    const magnitudes = v128.and(codes, mask);
+    if (care === Care.Quick) return changetype<Self>(0).bits() === 6 ? i16x8.shl(codes, 2) : codes;
+    const magnitudes = v128.and(key, mask);
     const index = i8x16.min_u(magnitudes, nibbles);
     const normalized = i8x16.add(magnitudes, Simd.lookUp(additions, index));
     if (care === Care.Normalized) return normalized;
@@ -58,12 +59,12 @@ class MinifloatDecoder<Self> {
     return v128.or(normalized, v128.and(i8x16.gt_s(magnitudes, v128.load(lookUps)), exponent));
   }
 
-  @inline high(care: Care, codes: v128, key: v128, mask: v128, lookUps: usize): v128 {
+  @inline high(care: Care, _codes: v128, key: v128, mask: v128, lookUps: usize): v128 {
     if (care === Care.Quick) return key;
     const mantissaBits = changetype<Self>(0).mantissaBits();
-    const signs = i16x8.shr_u(v128.and(codes, v128.load32_splat(BYTE_SIGNS)), 7 - mantissaBits);
+    const signs = i16x8.shr_u(v128.and(key, v128.load32_splat(BYTE_SIGNS)), 7 - mantissaBits);
     if (care === Care.Normalized) return signs;
-    const isSpecial = i8x16.gt_s(v128.and(codes, mask), v128.load(lookUps));
+    const isSpecial = i8x16.gt_s(v128.and(key, mask), v128.load(lookUps));
     return v128.or(signs, v128.and(isSpecial, i8x16.splat(<i8>(((<i32>1) << mantissaBits) - 1))));
   }
 
@@ -85,8 +86,8 @@ class MinifloatDecoder<Self> {
 }
 
 /**
- * Also a `FactoredDecoder`, in quarters of the smallest value. By sign and exponent, table 3 gives the power of two, and
- * table 4 the leading one.
+ * Also a `FactoredDecoder`. By sign and exponent, table 3 gives the power of two, and table 4 what must be added to a
+ * code to leave its significand.
  */
 @final
 export class E3m2Decoder extends MinifloatDecoder<E3m2Decoder> {
@@ -107,19 +108,20 @@ export class E3m2Decoder extends MinifloatDecoder<E3m2Decoder> {
   }
 
   @inline index(codes: v128, nibbles: v128): v128 {
-    return v128.and(i16x8.shr_u(codes, 4), nibbles);
+    return v128.and(i16x8.shr_u(codes, 2), nibbles);
   }
 
   @inline signedBytes(index: v128, table: v128): v128 {
     return Simd.lookUp(table, index);
   }
 
-  @inline factors(codes: v128, index: v128, lookUps: usize, _doublings: usize): v128 {
-    return v128.or(v128.and(codes, v128.load32_splat(E3M2_MANTISSAS)), Simd.lookUp(v128.load(lookUps, 64), index));
+  @inline factors(codes: v128, index: v128, additions: v128, _doublings: usize): v128 {
+    return i8x16.add(codes, Simd.lookUp(additions, index));
   }
 
-  @inline factor(factors: v128, lowBytes: v128, part: i32): v128 {
-    return Simd.widenBytes(factors, lowBytes, part);
+  @inline factor(factors: v128, part: i32, inHighByte: bool): v128 {
+    if (inHighByte) return v128.and(factors, v128.load32_splat(HIGH_SIX_BITS));
+    return v128.and(part === 0 ? factors : i16x8.shr_u(factors, 8), v128.load32_splat(LOW_SIX_BITS));
   }
 }
 
@@ -154,9 +156,9 @@ export class E5m2Decoder extends MinifloatDecoder<E5m2Decoder> {
 }
 
 /**
- * Normalized with three mantissa bits, HiF8's magnitudes take nine bits. They are stored in classes of sixteen. In all
- * but the first, they are a base plus any setting of four adjacent bits, which the low nibble holds in rotation. Tables
- * by class give the byte above, those bits' mask and the base; the last table has the first class whole.
+ * Normalized with three mantissa bits, HiF8's magnitudes take nine bits. A stored code is one of sixteen classes, the sign,
+ * and three bits. The magnitudes of a class are a base plus any setting of three adjacent bits. Tables by class give the base's ninth bit,
+ * those bits' mask, and the rest of the base. The last table repeats a code's low bits, so that any three tell them apart.
  */
 @final
 export class Hif8Decoder extends Bf16Columns {
@@ -176,7 +178,7 @@ export class Hif8Decoder extends Bf16Columns {
     return true;
   }
 
-  /** The class, with the sign. */
+  /** The class. */
   @inline key(_care: Care, codes: v128, nibbles: v128, _at: usize, _half: i32): v128 {
     return v128.and(i16x8.shr_u(codes, 4), nibbles);
   }
@@ -191,25 +193,30 @@ export class Hif8Decoder extends Bf16Columns {
     lookUps: usize,
     _at: usize,
   ): v128 {
-    const twice = i16x8.mul(v128.and(codes, nibbles), v128.load32_splat(NIBBLE_DOUBLER));
-    const regular = i8x16.add(v128.and(twice, Simd.lookUp(masks, key)), Simd.lookUp(bases, key));
-    const magnitudes = v128.and(codes, v128.load32_splat(BYTE_MAGNITUDES));
-    const normalized = v128.or(regular, i8x16.swizzle(v128.load(lookUps, 48), magnitudes));
+    const repeated = Simd.lookUp(v128.load(lookUps, 48), v128.and(codes, nibbles));
+    const normalized = i8x16.add(v128.and(repeated, Simd.lookUp(masks, key)), Simd.lookUp(bases, key));
     if (care !== Care.Full) return normalized;
-    const infinities = v128.bitselect(i8x16.splat(<i8>0xf8), normalized, i8x16.eq(magnitudes, i8x16.splat(0x7f)));
-    return v128.or(infinities, i8x16.eq(codes, i8x16.splat(<i8>0x80)));
+    const infinities = v128.bitselect(i8x16.splat(<i8>0xf8), normalized, Hif8Decoder.isInfinite(codes));
+    return v128.or(infinities, i8x16.eq(codes, i8x16.splat(8)));
   }
 
   @inline high(care: Care, codes: v128, key: v128, _bases: v128, lookUps: usize): v128 {
-    const above = Simd.lookUp(v128.load(lookUps), key);
+    const signs = v128.and(codes, v128.load32_splat(HIF8_SIGNS));
+    const above = v128.or(Simd.lookUp(v128.load(lookUps), key), signs);
     if (care !== Care.Full) return above;
-    // Infinity is stored as 0x7f and 0xff, and NaN as 0x80.
-    const isInfinite = i8x16.eq(v128.or(codes, i8x16.splat(<i8>0x80)), i8x16.splat(-1));
-    return v128.or(above, v128.and(v128.or(isInfinite, i8x16.eq(codes, i8x16.splat(<i8>0x80))), i8x16.splat(7)));
+    return v128.or(
+      above,
+      v128.and(v128.or(Hif8Decoder.isInfinite(codes), i8x16.eq(codes, i8x16.splat(8))), i8x16.splat(7)),
+    );
   }
 
   @inline pair(_care: Care, low: v128, high: v128, part: i32): v128 {
     return i16x8.shl(Simd.zipBytes(low, high, part), 4);
+  }
+
+  /** Infinity is stored as 0xf7 and 0xff, and NaN as 0x08. */
+  @inline private static isInfinite(codes: v128): v128 {
+    return i8x16.eq(v128.or(codes, i8x16.splat(8)), i8x16.splat(-1));
   }
 }
 

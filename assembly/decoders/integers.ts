@@ -25,7 +25,7 @@ export class E2m1Decoder extends Bf16Columns {
     return true;
   }
 
-  @inline integers(codes: v128, table: v128, _lookUps: usize, _doublings: usize): v128 {
+  @inline integers(codes: v128, table: v128, _extra: v128, _doublings: usize): v128 {
     return Simd.lookUp(table, codes);
   }
 
@@ -96,7 +96,7 @@ class ConvertingDecoder<Self> {
     doublings: usize,
   ): v128 {
     if (changetype<Self>(0).bits() === 8) return codes;
-    return i8x16.sub(changetype<Self>(0).integers(codes, first, lookUps, doublings), second);
+    return i8x16.sub(changetype<Self>(0).integers(codes, first, v128.load(lookUps, 64), doublings), second);
   }
 
   @inline high(_care: Care, codes: v128, _key: v128, _second: v128, _lookUps: usize): v128 {
@@ -116,7 +116,7 @@ class ConvertingDecoder<Self> {
   }
 }
 
-/** HiF4's elements, doubled as their flags say. Its table gives -7 to 7 as 0 to 14, and the last as they are. */
+/** HiF4's elements, doubled as their flags say. Its table gives -7 to 7 as 0 to 14, and table 3 as they are. */
 @final
 export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
   @inline bits(): u32 {
@@ -128,7 +128,7 @@ export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
   }
 
   /** Two bytes are multiplied as one number. Any borrow between them is repaid, as each ends between 0 and 56. */
-  @inline integers(codes: v128, table: v128, _lookUps: usize, doublings: usize): v128 {
+  @inline integers(codes: v128, table: v128, _extra: v128, doublings: usize): v128 {
     const signed = i16x8.sub(Simd.lookUp(table, codes), v128.load32_splat(E1M2_TABLE_OFFSET));
     return i16x8.add(i16x8.mul(signed, v128.load8x8_u(doublings)), v128.load32_splat(E1M2_OFFSET));
   }
@@ -141,18 +141,18 @@ export class E1m2Decoder extends ConvertingDecoder<E1m2Decoder> {
     return Simd.lookUp(table, codes);
   }
 
-  @inline factors(_codes: v128, _index: v128, _lookUps: usize, doublings: usize): v128 {
+  @inline factors(_codes: v128, _index: v128, _extra: v128, doublings: usize): v128 {
     return v128.load8x8_u(doublings);
   }
 
-  @inline factor(factors: v128, _lowBytes: v128, _part: i32): v128 {
-    return factors;
+  @inline factor(factors: v128, _part: i32, inHighByte: bool): v128 {
+    return inHighByte ? i16x8.shl(factors, 8) : factors;
   }
 }
 
 /**
  * Codes are stored in order of value, with -0 first and +0 at 32. From 16 to 48 they rise by one unit each, and a table
- * for each end, the first and the last, has what must be added there.
+ * for each end, 0 and 4, has what must be added there.
  */
 @final
 export class E2m3Decoder extends ConvertingDecoder<E2m3Decoder> {
@@ -164,10 +164,10 @@ export class E2m3Decoder extends ConvertingDecoder<E2m3Decoder> {
     return true;
   }
 
-  @inline integers(topAligned: v128, table: v128, lookUps: usize, _doublings: usize): v128 {
-    const codes = v128.and(i16x8.shr_u(topAligned, 2), v128.load32_splat(SIX_BITS));
+  @inline integers(bytes: v128, table: v128, upper: v128, _doublings: usize): v128 {
+    const codes = v128.and(bytes, v128.load32_splat(SIX_BITS));
     const above = i8x16.sub_sat_u(codes, v128.load32_splat(E2M3_UPPER_END));
-    return i8x16.add(i8x16.add(codes, i8x16.swizzle(table, codes)), Simd.lookUp(v128.load(lookUps, 48), above));
+    return i8x16.add(i8x16.add(codes, i8x16.swizzle(table, codes)), Simd.lookUp(upper, above));
   }
 }
 
@@ -182,7 +182,7 @@ export class Int8Decoder extends ConvertingDecoder<Int8Decoder> {
     return false;
   }
 
-  @inline integers(codes: v128, table: v128, _lookUps: usize, _doublings: usize): v128 {
+  @inline integers(codes: v128, table: v128, _extra: v128, _doublings: usize): v128 {
     return v128.xor(codes, table);
   }
 }

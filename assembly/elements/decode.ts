@@ -46,11 +46,11 @@ function decodeHalves(isBf16: bool, codes: usize, end: usize, to: usize): void {
   }
 }
 
-/** `count` is a multiple of 16. */
-export function decodeElements(codec: Codec, codes: usize, count: u32, values: usize): void {
+/** `count` is a multiple of 16. `table` is one of the codec's two tables of values. */
+export function decodeElements(codec: Codec, table: usize, codes: usize, count: u32, values: usize): void {
   const end = values + count * 4;
   if (codec.bits === 4) decodeNibbles(codec.byteTable, codes, end, values);
-  else if (codec.bits <= 8) decodeBytes(codec.values, codes, end, values);
+  else if (codec.bits <= 8) decodeBytes(table, codes, end, values);
   else if (codec.bits === 16) decodeHalves(codec.coder === Coder.bf16, codes, end, values);
   else if (codes !== values) copy(values, codes, count * 4);
 }

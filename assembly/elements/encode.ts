@@ -92,22 +92,28 @@ function encodeE8m0(saturates: bool, values: usize, end: usize, to: usize): void
   }
 }
 
+/** As pairs of BF16, where each of HiF8's four nested ranges begins (2^-22, 2^-15, 2^-7, 2^-3), and its length. */
+const HIF8_RANGES = memory.data<u32>([
+  0x34803480, 0x13001300, 0x38003800, 0x0f800f80, 0x3c003c00, 0x07800780, 0x3e003e00, 0x03800380,
+]);
+
 class Hif8 {
-  /** How far BF16 magnitudes are past 2^low, up to 2^high. */
-  @inline static span(magnitudes: v128, low: i32, high: i32): v128 {
-    const past = i16x8.sub_sat_u(magnitudes, i16x8.splat(<i16>((127 + low) << 7)));
-    return i16x8.min_s(past, i16x8.splat(<i16>((high - low) << 7)));
+  /** How far BF16 magnitudes are into one of those ranges. */
+  @inline static span(magnitudes: v128, range: u32): v128 {
+    const past = i16x8.sub_sat_u(magnitudes, v128.load32_splat(HIF8_RANGES + range * 8));
+    return i16x8.min_s(past, v128.load32_splat(HIF8_RANGES + range * 8 + 4));
   }
 
   /**
    * The place of each magnitude among HiF8's, ties away from zero, which is why its low bits do not matter. A binade has
-   * one value from 2^-22 on, two from 2^-15, four from 2^-7 to 2^8, and eight from 2^-3 to 2^4.
+   * one value from 2^-22 on, two from 2^-15, four from 2^-7 to 2^8, and eight from 2^-3 to 2^4. Below 2^-23 is zero.
    */
   @inline static rank(magnitudes: v128): v128 {
-    const coarse = i16x8.add(Hif8.span(magnitudes, -22, 16), Hif8.span(magnitudes, -15, 16));
-    const fine = i16x8.add(Hif8.span(magnitudes, -7, 8), i16x8.shl(Hif8.span(magnitudes, -3, 4), 1));
-    const ranks = i16x8.shr_u(i16x8.add(i16x8.add(coarse, i16x8.shl(fine, 1)), i16x8.splat(128 + 64)), 7);
-    return v128.and(ranks, i16x8.gt_s(magnitudes, i16x8.splat(((127 - 23) << 7) - 1)));
+    const coarse = i16x8.add(Hif8.span(magnitudes, 0), Hif8.span(magnitudes, 1));
+    const fine = i16x8.add(Hif8.span(magnitudes, 2), i16x8.shl(Hif8.span(magnitudes, 3), 1));
+    const oneAndAHalf = v128.load32_splat(memory.data<u16>([192, 192]));
+    const ranks = i16x8.shr_u(i16x8.add(i16x8.add(coarse, i16x8.shl(fine, 1)), oneAndAHalf), 7);
+    return v128.and(ranks, i16x8.gt_s(magnitudes, v128.load32_splat(memory.data<u16>([0x33ff, 0x33ff]))));
   }
 }
 
@@ -123,7 +129,7 @@ function encodeHif8(codec: Codec, saturates: bool, values: usize, end: usize, co
     const isSigned = v128.or(v128.andnot(Eight.isNegative(a, b), i16x8.eq(ranks, i16x8.splat(0))), isNan);
     Eight.storeBytes(to, v128.or(ranks, v128.and(isSigned, signBit)));
   }
-  translate(codec.byteTable, 7, codes, <u32>(to - codes), codes);
+  translate(codec.byteTable, codes, <u32>(to - codes), codes);
 }
 
 /** `count` is a multiple of 32. Returns whether there was a NaN that the type has no code for. Not for binary32. */

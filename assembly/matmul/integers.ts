@@ -22,14 +22,21 @@ export class Integers {
     word: v128,
     octet: usize,
     toDoublings: usize,
-    lookUps: usize,
+    extra: v128,
     nibbles: v128,
     table: v128,
   ): v128 {
     const decoder = changetype<D>(0);
     const codes = Packing.quad(decoder.bits(), nibbles, word, octet, half, quad);
     if (!isDefined(decoder.integers)) return codes;
-    else return decoder.integers(codes, table, lookUps, octet + toDoublings + (half * 8 + quad * Layout.quadBytes(4)));
+    else return decoder.integers(codes, table, extra, octet + toDoublings + (half * 8 + quad * Layout.quadBytes(4)));
+  }
+
+  /** The two-way dot product, with one factor of each pair zero, widens and multiplies at once. */
+  @inline static product<D>(signed: v128, factors: v128, part: i32): v128 {
+    if (ASC_FEATURE_RELAXED_SIMD)
+      return i16x8.relaxed_dot_i8x16_i7x16_s(signed, changetype<D>(0).factor(factors, part, part === 1));
+    return i16x8.mul(Simd.widenSignedBytes(signed, part), changetype<D>(0).factor(factors, part, false));
   }
 
   /** Stores its two steps of shorts at `to`, or else adds their products with `x` and `nextX` to `sum`. */
@@ -40,7 +47,7 @@ export class Integers {
     word: v128,
     octet: usize,
     toDoublings: usize,
-    lookUps: usize,
+    extra: v128,
     nibbles: v128,
     table: v128,
     lowBytes: v128,
@@ -59,13 +66,13 @@ export class Integers {
       const factors = decoder.factors(
         codes,
         index,
-        lookUps,
+        extra,
         octet + toDoublings + (half * 8 + quad * Layout.quadBytes(4)),
       );
-      even = i16x8.mul(Simd.widenSignedBytes(signed, 0), decoder.factor(factors, lowBytes, 0));
-      odd = i16x8.mul(Simd.widenSignedBytes(signed, 1), decoder.factor(factors, lowBytes, 1));
+      even = Integers.product<D>(signed, factors, 0);
+      odd = Integers.product<D>(signed, factors, 1);
     } else {
-      const bytes = Integers.bytes<D>(half, quad, word, octet, toDoublings, lookUps, nibbles, table);
+      const bytes = Integers.bytes<D>(half, quad, word, octet, toDoublings, extra, nibbles, table);
       even = Simd.widenBytes(bytes, lowBytes, 0);
       odd = Simd.widenBytes(bytes, lowBytes, 1);
     }
@@ -82,7 +89,7 @@ class Expand {
     half: i32,
     w: usize,
     toDoublings: usize,
-    lookUps: usize,
+    extra: v128,
     nibbles: v128,
     table: v128,
     lowBytes: v128,
@@ -90,7 +97,7 @@ class Expand {
   ): void {
     const word = Packing.word(changetype<D>(0).bits(), w, half);
     if (isShorts) {
-      Integers.shorts<D>(true, half, 0, word, w, toDoublings, lookUps, nibbles, table, lowBytes, to, word, word, word);
+      Integers.shorts<D>(true, half, 0, word, w, toDoublings, extra, nibbles, table, lowBytes, to, word, word, word);
       Integers.shorts<D>(
         true,
         half,
@@ -98,7 +105,7 @@ class Expand {
         word,
         w,
         toDoublings,
-        lookUps,
+        extra,
         nibbles,
         table,
         lowBytes,
@@ -108,21 +115,22 @@ class Expand {
         word,
       );
     } else {
-      v128.store(to, Integers.bytes<D>(half, 0, word, w, toDoublings, lookUps, nibbles, table));
-      v128.store(to, Integers.bytes<D>(half, 1, word, w, toDoublings, lookUps, nibbles, table), 32);
+      v128.store(to, Integers.bytes<D>(half, 0, word, w, toDoublings, extra, nibbles, table));
+      v128.store(to, Integers.bytes<D>(half, 1, word, w, toDoublings, extra, nibbles, table), 32);
     }
   }
 
   @inline static strip<D extends IntegerDecoder>(isShorts: bool, strip: Strip, to: usize): void {
     const octetBytes = Layout.octetBytes(changetype<D>(0).bits());
     const lookUps = strip.codec.lookUps;
+    const extra = v128.load(lookUps, 64);
     const toDoublings = strip.toDoublings;
     const table = Integers.table<D>(isShorts, lookUps);
     const nibbles = Packing.nibbleMask();
     const lowBytes = v128.load32_splat(LOW_BYTES);
     for (let w = strip.begin, end = strip.end; w !== end; w += octetBytes, to += isShorts ? 128 : 64) {
-      Expand.half<D>(isShorts, 0, w, toDoublings, lookUps, nibbles, table, lowBytes, to);
-      Expand.half<D>(isShorts, 1, w, toDoublings, lookUps, nibbles, table, lowBytes, to + 16);
+      Expand.half<D>(isShorts, 0, w, toDoublings, extra, nibbles, table, lowBytes, to);
+      Expand.half<D>(isShorts, 1, w, toDoublings, extra, nibbles, table, lowBytes, to + 16);
     }
   }
 

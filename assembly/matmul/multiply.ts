@@ -1,6 +1,6 @@
 // One tile of a product: some rows of X times some panels of W.
 
-import { Arithmetic, BLOCK, Care, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, SPAN_BLOCKS } from "../abi";
+import { Arithmetic, BLOCK, Care, MAX_TILE_SUMS, Matrix, PANEL, Product, Rounding, Scaling, SPAN_BLOCKS } from "../abi";
 import { Bf16, clear, copy, Simd } from "../simd";
 import { Need, roundExpanded, roundingNeed } from "./bf16-weights";
 import { COLUMN_BYTES, expandFloats, sumFloats, sumRoundedFloats } from "./floats";
@@ -10,7 +10,8 @@ import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { BYTE_BLOCK_BYTES, halveLargeBlocks } from "./pairs";
 import { expandedRows, storedRows } from "./several-rows";
-import { needsNoStaging, openStrip, openUnstagedStrip, STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
+import { needsNoStaging, openStrip, openUnstagedStrip } from "./stage";
+import { STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
 /**
  * Scratch memory holds two strips, or one and its expanded weights. Then come the sums as [panel][operand row][8], and
@@ -56,9 +57,10 @@ export class Panels {
 
 function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u32, panels: u32, strip: Strip): void {
   const weights = job.weights;
+  const stretch = weights.scaling === Scaling.none ? weights.blocks : STRIP_BLOCKS;
   for (let panel: u32 = 0; panel < panels; panel++) {
-    for (let block: u32 = 0; block < weights.blocks; block += STRIP_BLOCKS) {
-      Panels.open(strip, job, firstPanel + panel, block, min(STRIP_BLOCKS, weights.blocks - block), weights.group);
+    for (let block: u32 = 0; block < weights.blocks; block += stretch) {
+      Panels.open(strip, job, firstPanel + panel, block, min(stretch, weights.blocks - block), weights.group);
       const need = job.rounding === Rounding.Bf16 ? roundingNeed(strip) : Need.Nothing;
       if (need === Need.Anything) strip.care = Care.Full;
       for (let row: u32 = 0; row < rows; row++) {

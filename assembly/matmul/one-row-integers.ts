@@ -16,7 +16,7 @@ class Direct {
     half: i32,
     w: usize,
     toDoublings: usize,
-    lookUps: usize,
+    extra: v128,
     nibbles: v128,
     table: v128,
     lowBytes: v128,
@@ -29,26 +29,11 @@ class Direct {
     const multiplier = changetype<M>(0);
     const word = Packing.word(changetype<D>(0).bits(), w, half);
     if (multiplier.columns() === 2) {
-      sum = Integers.shorts<D>(false, half, 0, word, w, toDoublings, lookUps, nibbles, table, lowBytes, 0, x0, x1, sum);
-      return Integers.shorts<D>(
-        false,
-        half,
-        1,
-        word,
-        w,
-        toDoublings,
-        lookUps,
-        nibbles,
-        table,
-        lowBytes,
-        0,
-        x2,
-        x3,
-        sum,
-      );
+      sum = Integers.shorts<D>(false, half, 0, word, w, toDoublings, extra, nibbles, table, lowBytes, 0, x0, x1, sum);
+      return Integers.shorts<D>(false, half, 1, word, w, toDoublings, extra, nibbles, table, lowBytes, 0, x2, x3, sum);
     }
-    sum = multiplier.step(x0, Integers.bytes<D>(half, 0, word, w, toDoublings, lookUps, nibbles, table), sum);
-    return multiplier.step(x2, Integers.bytes<D>(half, 1, word, w, toDoublings, lookUps, nibbles, table), sum);
+    sum = multiplier.step(x0, Integers.bytes<D>(half, 0, word, w, toDoublings, extra, nibbles, table), sum);
+    return multiplier.step(x2, Integers.bytes<D>(half, 1, word, w, toDoublings, extra, nibbles, table), sum);
   }
 
   @inline static flush<M extends Multiplier, S>(
@@ -83,6 +68,7 @@ function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier, S>(
   const bits = changetype<D>(0).bits();
   const isShorts = changetype<M>(0).columns() === 2;
   const lookUps = strip.codec.lookUps;
+  const extra = v128.load(lookUps, 64);
   const table = Integers.table<D>(isShorts, lookUps);
   const nibbles = Packing.nibbleMask();
   const constant = isShorts ? v128.load32_splat(LOW_BYTES) : Ones.load();
@@ -106,12 +92,12 @@ function sumTwoStrips<D extends IntegerDecoder, M extends Multiplier, S>(
       const x1 = v128.load32_splat(x, 8);
       const x2 = isShorts ? v128.load32_splat(x, 12) : x1;
       const x3 = isShorts ? v128.load32_splat(x, 16) : x1;
-      a = Direct.octet<D, M>(0, w, toDoublings, lookUps, nibbles, table, constant, x0, x1, x2, x3, a);
-      b = Direct.octet<D, M>(1, w, toDoublings, lookUps, nibbles, table, constant, x0, x1, x2, x3, b);
+      a = Direct.octet<D, M>(0, w, toDoublings, extra, nibbles, table, constant, x0, x1, x2, x3, a);
+      b = Direct.octet<D, M>(1, w, toDoublings, extra, nibbles, table, constant, x0, x1, x2, x3, b);
       // Never taken. The branch keeps older V8 from hoisting all the loads and running out of registers.
       if (loadsTables && w === end) break;
-      c = Direct.octet<D, M>(0, otherW, otherToDoublings, lookUps, nibbles, table, constant, x0, x1, x2, x3, c);
-      d = Direct.octet<D, M>(1, otherW, otherToDoublings, lookUps, nibbles, table, constant, x0, x1, x2, x3, d);
+      c = Direct.octet<D, M>(0, otherW, otherToDoublings, extra, nibbles, table, constant, x0, x1, x2, x3, c);
+      d = Direct.octet<D, M>(1, otherW, otherToDoublings, extra, nibbles, table, constant, x0, x1, x2, x3, d);
       otherW += Layout.octetBytes(bits);
       w += Layout.octetBytes(bits);
       x += isShorts ? 16 : 8;

@@ -34,6 +34,7 @@ class Rows {
     const groupBytes = ((isFloats ? <u32>BLOCK : strip.group) / multiplier.columns()) * X_STEP;
     const zero = i32x4.splat(0);
     const lookUps = strip.codec.lookUps;
+    const extra = decodes ? v128.load(lookUps, 64) : zero;
     const toDoublings = strip.toDoublings;
     const table = decodes ? v128.load(lookUps) : zero;
     const nibbles = decodes ? Packing.nibbleMask() : zero;
@@ -51,10 +52,10 @@ class Rows {
       const end = x + groupBytes;
       do {
         let a = decodes
-          ? Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, lookUps, nibbles, table)
+          ? Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table)
           : v128.load(w);
         let b = decodes
-          ? Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, lookUps, nibbles, table)
+          ? Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table)
           : v128.load(w, 16);
         let step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
@@ -79,10 +80,10 @@ class Rows {
         // Never taken. The branch keeps older V8 from hoisting both steps' loads and running out of registers.
         if (x === end) break;
         a = decodes
-          ? Integers.bytes<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, lookUps, nibbles, table)
+          ? Integers.bytes<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table)
           : v128.load(w, 32);
         b = decodes
-          ? Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, lookUps, nibbles, table)
+          ? Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table)
           : v128.load(w, 48);
         step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);

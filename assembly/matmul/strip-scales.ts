@@ -2,7 +2,7 @@
 
 import { PANEL, Scaling } from "../abi";
 import { Decoder } from "../decoders/decoder";
-import { E4m3Scale, E8m0Scale } from "../scales/block-scales";
+import { E4m3Scale, E8m0Scale, F16Scale } from "../scales/block-scales";
 import { SCALES_BYTES, Strip } from "./strip";
 
 export class Staged {}
@@ -13,12 +13,13 @@ export class StripScales {
   }
 
   @inline static groupBytes<S>(): u32 {
-    return isDefined(changetype<S>(0).convert) ? PANEL : SCALES_BYTES;
+    return isDefined(changetype<S>(0).convert) ? PANEL * changetype<S>(0).codeBytes() : SCALES_BYTES;
   }
 
   /** The last argument of `half`. */
   @inline static load<S>(at: usize): v128 {
-    if (isDefined(changetype<S>(0).convert)) return changetype<S>(0).convert(v128.load8x8_u(at));
+    if (isDefined(changetype<S>(0).convert))
+      return changetype<S>(0).convert(changetype<S>(0).codeBytes() === 2 ? v128.load(at) : v128.load8x8_u(at));
     else return v128.load(at);
   }
 
@@ -43,5 +44,7 @@ export function withScales<K, D extends Decoder>(strip: Strip, x: usize, sums: u
   if (!isHif4 && strip.unstaged === Scaling.e8m0) kernel.runWith<D, E8m0Scale>(strip, x, sums, argument);
   else if (!isHif4 && changetype<D>(0).bits() === 4 && strip.unstaged === Scaling.e4m3)
     kernel.runWith<D, E4m3Scale>(strip, x, sums, argument);
+  else if (changetype<D>(0).bits() === 8 && strip.unstaged === Scaling.f16)
+    kernel.runWith<D, F16Scale>(strip, x, sums, argument);
   else kernel.runWith<D, Staged>(strip, x, sums, argument);
 }

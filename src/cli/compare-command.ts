@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { openFile } from "../checkpoint/file.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
-import { FORMAT_NAMES } from "../formats/formats.ts";
+import { type Block, FORMAT_NAMES, FORMATS, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
 import { fileMatrices, sampleMatrices } from "./matrices.ts";
@@ -10,6 +10,8 @@ import { printable, showProgress } from "./terminal.ts";
 
 interface Flags extends EngineOptions {
   readonly formats: readonly FormatName[];
+  readonly scale?: ScaleRuleName;
+  readonly block?: Block;
   readonly activations: Activations;
   readonly maxValues: number;
   readonly json?: boolean;
@@ -28,13 +30,41 @@ function parseFormats(text: string): FormatName[] {
   throw new InvalidArgumentError(`The formats are ${FORMAT_NAMES.join(", ")}.`);
 }
 
+function parseBlock(text: string): Block {
+  const name = text.trim().toLowerCase();
+  if (name === "row" || name === "tensor") return name;
+  const sides = /^([1-9]\d{0,7})x([1-9]\d{0,7})$/.exec(name);
+  if (!sides) throw new InvalidArgumentError("It must be row, tensor, or rows and columns such as 128x128.");
+  return [Number(sides[1]), Number(sides[2])];
+}
+
+/** An option that applied to no format would give a table that looks like an answer. */
+function checkApplies({ formats, scale, block }: Flags): void {
+  const chosen = formats.map((name) => FORMATS[name]);
+  if (scale && !chosen.some(({ scaleRules }) => scaleRules.includes(scale)))
+    throw new Error(`--scale ${scale} is not a rule of ${formats.join(" or ")}`);
+  if (block && !chosen.some(({ scaling }) => scaling === "f32"))
+    throw new Error(`--block cannot be chosen for ${formats.join(" or ")}`);
+}
+
 function render({ source, matrices, values, simd, threads, activations, formats, notes }: Comparison): string {
   const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(2)}%` : "overflow");
   const giga = (rate: number): string => (rate / 1e9).toFixed(rate < 1e10 ? 2 : 1);
   const table = renderTable(
-    ["format", "bits/value", "weight error", "product error", "quantize", ...TIMED_ROWS.map((m) => `matmul M=${m}`)],
+    [
+      "format",
+      "scale",
+      "bits/value",
+      "weight error",
+      "product error",
+      "quantize",
+      ...TIMED_ROWS.map((m) => `matmul M=${m}`),
+    ],
     formats.map((result) => [
       result.format,
+      [result.scale, typeof result.block === "object" ? result.block.join("x") : result.block]
+        .filter(Boolean)
+        .join(", "),
       result.bitsPerValue.toFixed(2),
       percent(result.weightError),
       percent(result.productError),
@@ -52,6 +82,7 @@ ${notes.join("\n")}`.trimEnd();
 }
 
 async function run(path: string | undefined, flags: Flags): Promise<void> {
+  checkApplies(flags);
   const file = path === undefined ? undefined : await openFile(path);
   try {
     const set = file ? await fileMatrices(file, flags.maxValues) : sampleMatrices();
@@ -69,10 +100,16 @@ export const compareCommand: Command = new Command("compare")
   .description("quantize matrices to each format, and print size, error and speed")
   .argument("[source]", "a .safetensors file with F32, F16 or BF16 matrices (default: a built-in sample)")
   .addOption(
-    new Option("--formats <list>", "formats, separated by commas")
+    new Option("--formats <list>", `formats, separated by commas: ${FORMAT_NAMES.join(", ")}`)
       .argParser(parseFormats)
-      .default(FORMAT_NAMES, FORMAT_NAMES.join()),
+      .default(FORMAT_NAMES, "all"),
   )
+  .addOption(
+    new Option("--scale <rule>", "for the formats that have this rule").choices([
+      ...new Set(Object.values(FORMATS).flatMap(({ scaleRules }) => scaleRules)),
+    ]),
+  )
+  .option("--block <block>", "for FP8 and HiF8: row (default), tensor, or such as 128x128", parseBlock)
   .addOption(
     new Option("--activations <mode>", "what matmul does with activations").choices(ACTIVATIONS).default("auto"),
   )
@@ -80,5 +117,5 @@ export const compareCommand: Command = new Command("compare")
   .addOption(new Option("--simd <build>", "kernels to use").choices(["auto", "plain", "relaxed"]).default("auto"))
   .option("--max-values <count>", "sample a file that has more values than this", parseCount, 2 ** 28)
   .option("--json", "print JSON")
-  .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors --activations int8")
+  .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors --formats mxfp4,nvfp4,hif4 --scale search")
   .action(run);

@@ -1,12 +1,23 @@
 // What each format costs and buys on a set of matrices.
 
-import type { Activations, Engine, FormatName, Tensor } from "../index.ts";
+import {
+  type Activations,
+  type Block,
+  type Engine,
+  FORMATS,
+  type FormatName,
+  type ScaleRuleName,
+  type Tensor,
+} from "../index.ts";
 import type { MatrixSet } from "./matrices.ts";
 import { gaussian } from "./random.ts";
 import { median, RelativeError } from "./statistics.ts";
 
 export interface FormatResult {
   readonly format: FormatName;
+  /** The rule and the block, for a format that has a choice of them. */
+  readonly scale?: ScaleRuleName;
+  readonly block?: Block;
   /** Memory really held, padding and scales included. */
   readonly bitsPerValue: number;
   /** ‖dequantized − weights‖ / ‖weights‖ */
@@ -31,25 +42,42 @@ export interface Comparison {
 
 export interface CompareOptions {
   readonly formats: readonly FormatName[];
+  /** These two apply to the formats that have them. The rest keep their defaults. */
+  readonly scale?: ScaleRuleName;
+  readonly block?: Block;
   readonly activations: Activations;
   readonly onProgress: (text: string) => void;
 }
 
 export const TIMED_ROWS: readonly number[] = [1, 128];
 const CHECKED_ROWS = 4;
-const TIMING_MILLISECONDS = 400;
+const TIMING_MILLISECONDS = 200;
+/** Each format keeps its first tensors for timing, up to about this size, which is beyond most caches. */
+const TIMED_BYTES = 2 ** 26;
 /** Matrices with very long sides are timed with fewer rows, so that neither x nor y has more values than this. */
 const MAX_ACTIVATIONS = 2 ** 24;
 
+type Recipe = Pick<FormatResult, "format" | "scale" | "block">;
+
+function recipeFor(format: FormatName, { scale, block = "row" }: CompareOptions): Recipe {
+  const { scaleRules, scaling } = FORMATS[format];
+  return {
+    format,
+    scale: scaleRules.find((rule) => rule === scale) ?? scaleRules[0],
+    block: scaling === "f32" ? block : undefined,
+  };
+}
+
 class Tally {
-  readonly format: FormatName;
-  readonly tensors: Tensor[] = [];
+  readonly recipe: Recipe;
+  readonly timed: Tensor[] = [];
+  bytes = 0;
   readonly weightError = new RelativeError();
   readonly productError = new RelativeError();
   quantizeMilliseconds = 0;
 
-  constructor(format: FormatName) {
-    this.format = format;
+  constructor(recipe: Recipe) {
+    this.recipe = recipe;
   }
 }
 
@@ -65,7 +93,7 @@ function exactProduct(x: Float32Array, weights: Float32Array, n: number, k: numb
   return y;
 }
 
-/** Goes through all the tensors in turn, as a model does, so that a large set is not read from cache. */
+/** Goes through the tensors in turn, as a model does, so that a large set is not read from cache. */
 function timeProducts(engine: Engine, tensors: readonly Tensor[], m: number, activations: Activations): number {
   const rowsFor = ({ shape }: Tensor): number => Math.min(m, Math.floor(MAX_ACTIVATIONS / Math.max(...shape)));
   const x = gaussian(
@@ -84,17 +112,17 @@ function timeProducts(engine: Engine, tensors: readonly Tensor[], m: number, act
 }
 
 /** Gives the optimizing compiler its turn, so that the first format timed does not pay for it. */
-function warmUp(engine: Engine, format: FormatName): void {
+function warmUp(engine: Engine, recipe: Recipe): void {
   const values = gaussian(2 ** 18, 0);
-  for (let turn = 0; turn < 100; turn++) engine.quantize(values, { shape: [512, 512], format }).dispose();
+  for (let turn = 0; turn < 30; turn++) engine.quantize(values, { shape: [512, 512], ...recipe }).dispose();
 }
 
 export async function compare(engine: Engine, set: MatrixSet, options: CompareOptions): Promise<Comparison> {
   const { activations, onProgress } = options;
-  const tallies = options.formats.map((format) => new Tally(format));
+  const tallies = options.formats.map((format) => new Tally(recipeFor(format, options)));
   const notFinite: string[] = [];
   let valueCount = 0;
-  for (const { format } of tallies) warmUp(engine, format);
+  for (const { recipe } of tallies) warmUp(engine, recipe);
 
   for (const [index, { name, n, k, read }] of set.matrices.entries()) {
     onProgress(`Quantizing matrix ${index + 1} of ${set.matrices.length}`);
@@ -106,31 +134,35 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
       continue;
     }
     valueCount += n * k;
+    const out = new Float32Array(n * k);
     for (const tally of tallies) {
       const start = performance.now();
-      const w = engine.quantize(weights, { shape: [n, k], format: tally.format });
+      const w = engine.quantize(weights, { shape: [n, k], ...tally.recipe });
       tally.quantizeMilliseconds += performance.now() - start;
-      tally.tensors.push(w);
-      tally.weightError.add(w.dequantize(), weights);
+      tally.weightError.add(w.dequantize({ out }), weights);
       tally.productError.add(engine.matmul(x, w, { activations }), exact);
+      if (tally.bytes < TIMED_BYTES) tally.timed.push(w);
+      else w.dispose();
+      tally.bytes += w.byteLength;
     }
   }
   if (valueCount === 0) throw new Error(`every matrix of ${set.name} holds NaN or infinity, such as ${notFinite[0]}`);
 
-  const formats = tallies.map(({ format, tensors, weightError, productError, quantizeMilliseconds }): FormatResult => {
-    onProgress(`Timing ${format}`);
-    const rates = TIMED_ROWS.map((m) => [m, timeProducts(engine, tensors, m, activations)]);
-    const bytes = tensors.reduce((sum, w) => sum + w.byteLength, 0);
-    for (const w of tensors) w.dispose();
-    return {
-      format,
-      bitsPerValue: (8 * bytes) / valueCount,
-      weightError: weightError.value,
-      productError: productError.value,
-      quantizeValuesPerSecond: (1000 * valueCount) / quantizeMilliseconds,
-      matmulMultiplyAddsPerSecond: Object.fromEntries(rates),
-    };
-  });
+  const formats = tallies.map(
+    ({ recipe, timed, bytes, weightError, productError, quantizeMilliseconds }): FormatResult => {
+      onProgress(`Timing ${recipe.format}`);
+      const rates = TIMED_ROWS.map((m) => [m, timeProducts(engine, timed, m, activations)]);
+      for (const w of timed) w.dispose();
+      return {
+        ...recipe,
+        bitsPerValue: (8 * bytes) / valueCount,
+        weightError: weightError.value,
+        productError: productError.value,
+        quantizeValuesPerSecond: (1000 * valueCount) / quantizeMilliseconds,
+        matmulMultiplyAddsPerSecond: Object.fromEntries(rates),
+      };
+    },
+  );
 
   const { simd, threads } = engine.info;
   const notes = [

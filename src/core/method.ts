@@ -95,10 +95,6 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
     return floatMethod(m, weights);
   }
 
-  // For one row, the quick floats beat shorts that need a multiplication each, if the CPU fuses their products.
-  if (m === 1 && is16Bit && needsLift(format) && weights.storage.runtime.simd === "relaxed")
-    return floatMethod(m, weights);
-
   const widestGroup = Math.min(weights.layout.group, coded?.block ?? BLOCK);
   const largestX = coded ? largestInteger(coded.element) : 128;
   let bytes = byteArithmetic(weights, largestX, widestGroup, is16Bit ? 2 * m : m);

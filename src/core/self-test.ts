@@ -1,6 +1,6 @@
 import { FORMATS } from "../formats/formats.ts";
-import { hasByteIntegers } from "../runtime/codecs.ts";
 import type { Engine } from "./engine.ts";
+import { hasIntegers } from "./layout.ts";
 import type { Activations } from "./matmul.ts";
 
 const N = 64;
@@ -9,7 +9,7 @@ const K = 32;
 const TESTED = [
   ...new Map(
     Object.values(FORMATS)
-      .filter((format) => format.element.bits < 8 && hasByteIntegers(format.element))
+      .filter((format) => format.element.bits < 8 && hasIntegers(format))
       .reverse()
       .map((format) => [format.element, format]),
   ).values(),
@@ -17,7 +17,7 @@ const TESTED = [
 /** Row counts that between them reach every kernel with a byte dot product, and both kinds of float kernel. */
 const ROW_COUNTS: [Activations, number[]][] = [
   ["int8", [1, 2, 3, 5, 9, 10, 11]],
-  ["auto", [1]],
+  ["auto", [1, 5]],
   ["f32", [1, 4]],
 ];
 const MOST_ROWS = 11;

@@ -1,5 +1,5 @@
 import type { Element } from "../formats/elements.ts";
-import { codecAddress, storeCodec } from "./codecs.ts";
+import { CODECS_END, codecAddress, storeCodec } from "./codecs.ts";
 import { FreeList } from "./free-list.ts";
 import { SCRATCH_BYTES } from "./generated.ts";
 
@@ -13,7 +13,7 @@ export function align(bytes: number): number {
   return Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 }
 
-/** One wasm32 memory: static data, decode tables, each thread's scratch, a stack for small calls, then the heap. */
+/** One wasm32 memory: static data, codecs, each thread's scratch, a stack for small calls, then the heap. */
 export class Arena {
   readonly index: number;
   readonly memory: WebAssembly.Memory;
@@ -41,7 +41,7 @@ export class Arena {
   }
 
   scratch(thread: number): number {
-    return PAGE + thread * SCRATCH_BYTES;
+    return Math.ceil(CODECS_END / PAGE) * PAGE + thread * SCRATCH_BYTES;
   }
 
   /** The address of a type's `Codec` record, which is written when it is first needed. */

@@ -7,12 +7,14 @@ import { bf16Bytes, codesInOrder, DECODINGS, type Decoding } from "./look-ups.ts
 const ALL_ELEMENTS = [...Object.values(ELEMENTS), ...Object.values(INNER_ELEMENTS)];
 const TO_LOOK_UPS = 128;
 const TO_BYTE_TABLE = TO_LOOK_UPS + 128;
-const TO_STORED = TO_BYTE_TABLE + 128;
-const FROM_STORED = TO_STORED + 128;
-const TO_VALUES = FROM_STORED + 128;
-const CODEC_BYTES = TO_VALUES + 256 * 4;
-/** The codecs lie in the second half of a memory's first page, above the kernels' static data. */
-const FIRST_CODEC = 32768;
+const TO_STORED = TO_BYTE_TABLE + 256;
+const FROM_STORED = TO_STORED + 256;
+const TO_VALUES = FROM_STORED + 256;
+const TO_STORED_VALUES = TO_VALUES + 256 * 4;
+const CODEC_BYTES = TO_STORED_VALUES + 256 * 4;
+/** The codecs lie above the kernels' static data. */
+const FIRST_CODEC = 16384;
+export const CODECS_END: number = FIRST_CODEC + ALL_ELEMENTS.length * CODEC_BYTES;
 
 const NO_DECODING: Decoding = { decoder: 0, lookUps: [], gain: 1, quickGain: 1 };
 const decodings = new Map<Element, Decoding>();
@@ -83,10 +85,15 @@ export function storeCodec(
   bytes.set(lookUps.flat(), at + TO_LOOK_UPS);
   if (bits <= 8) floats.set(valueTable(element), (at + TO_VALUES) / 4);
   if (bits === 4) bytes.set(bf16Bytes(valueTable(element)).flat(), at + TO_BYTE_TABLE);
-  if (kind === "hif8") bytes.set(codesInOrder(element, 128), at + TO_BYTE_TABLE);
+  if (kind === "hif8")
+    bytes.set(
+      [0, 128].flatMap((sign) => codesInOrder(element, 128).map((code) => sign + code)),
+      at + TO_BYTE_TABLE,
+    );
   stored?.forEach((own, code) => {
     bytes[at + TO_STORED + code] = own;
     bytes[at + FROM_STORED + own] = code;
+    floats[(at + TO_STORED_VALUES) / 4 + own] = element.decode(code);
   });
   writeCodec(views, at / 4, {
     decoder,
@@ -105,6 +112,7 @@ export function storeCodec(
     smallestExactScale: 2 ** -133 / minPositive,
     spareBits: Math.max(0, 6 - mantissaBits),
     values: at + TO_VALUES,
+    storedValues: at + (stored ? TO_STORED_VALUES : TO_VALUES),
     byteTable: at + TO_BYTE_TABLE,
     lookUps: at + TO_LOOK_UPS,
     toStored: stored ? at + TO_STORED : 0,

@@ -12,7 +12,7 @@ export interface Decoding {
   readonly integers?: { readonly unit: number; readonly largest: number; readonly isFactored?: boolean };
   readonly gain: number;
   readonly quickGain: number;
-  /** The decoder's own code for each code, or for each magnitude of a byte. */
+  /** The decoder's own code for each code. */
   readonly stored?: readonly number[];
 }
 
@@ -29,9 +29,15 @@ export function codesInOrder(element: Element, count: number): number[] {
   return Array.from({ length: count }, (_, code) => code).sort((a, b) => element.decode(a) - element.decode(b));
 }
 
-function converting(decoder: number, element: Element, largest: number, table: number[], last?: number[]): Decoding {
+function converting(
+  decoder: number,
+  element: Element,
+  largest: number,
+  table: number[],
+  ...more: number[][]
+): Decoding {
   const unit = element.minPositive;
-  const lookUps = [table, table, sixteen(() => largest), last ?? []];
+  const lookUps = [table, table, sixteen(() => largest), ...more];
   return {
     decoder,
     lookUps,
@@ -66,7 +72,7 @@ function e2m3(element: Element): Decoding {
   const stored = Array.from({ length: 64 }, (_, code) => (code < 32 ? 32 + code : (64 - code) % 32));
   const addition = (own: number): number => unitsOf(element, stored.indexOf(own)) + largest - own;
   const [lower, upper] = [sixteen((own) => addition(own) - addition(48)), sixteen((index) => addition(48 + index))];
-  return { ...converting(Decoder.e2m3, element, largest, lower, upper), stored };
+  return { ...converting(Decoder.e2m3, element, largest, lower, lower, upper), stored };
 }
 
 function int8(element: Element): Decoding {
@@ -103,35 +109,37 @@ function minifloat(element: Element): Decoding {
 
 function e3m2(element: Element): Decoding {
   const floats = minifloat(element);
-  const unit = element.minPositive / 4;
   const powers = sixteen((index) => unitsOf(element, 4 * index + 1) - unitsOf(element, 4 * index));
-  const leadingOnes = sixteen((index) => element.decode(4 * index) / unit / powers[index]);
-  const integers = { unit, largest: element.max / unit, isFactored: true };
-  return { ...floats, lookUps: [...floats.lookUps, powers, leadingOnes], integers };
+  const additions = sixteen((index) => unitsOf(element, 4 * index) / powers[index] - 4 * index);
+  const integers = { unit: element.minPositive, largest: element.max / element.minPositive, isFactored: true };
+  return { ...floats, lookUps: [...floats.lookUps, powers, additions], integers };
 }
 
 function hif8(element: Element): Decoding {
-  // Ranks 0 to 7 are zero and the powers of two. With the eight from 2^3 they make the class that has no pattern.
+  // Exponents start at 17. That puts 256 between two classes, and gives the first, of zero and seven powers of two, a
+  // pattern: one bit for all but zero, and three more that count.
+  const lift = 2 ** 16;
   const inOrder = codesInOrder(element, 128);
-  const byClass = [...inOrder.slice(0, 8), ...inOrder.slice(88, 96), ...inOrder.slice(8, 88), ...inOrder.slice(96)];
-  const infinity = 1.5 * element.max;
-  // Doubled, so that the ninth bit is set for just the last class.
-  const normalized = byClass.map((code) => normalize(element, 2 * Math.min(element.decode(code), infinity), 3));
-  const base = (place: number): number => (place < 16 ? 0 : normalized[place & 0x70]);
+  const normalized = inOrder.map((code) =>
+    normalize(element, lift * Math.min(element.decode(code), 1.5 * element.max), 3),
+  );
+  const bases = sixteen((key) => normalized[8 * key]);
+  const masks = sixteen((key) => normalized[8 * key + 7] - bases[key]);
+  const repeated = sixteen((nibble) => (nibble % 8) * 9 + (nibble % 8 === 0 ? 0 : 128));
   const stored: number[] = [];
-  byClass.forEach((code, place) => {
-    const rise = normalized[place] - base(place);
-    stored[code] = place < 16 ? place : (place & 0x70) | ((rise | (rise >> 4)) & 15);
+  inOrder.forEach((code, rank) => {
+    const key = rank >> 3;
+    stored[code] = 16 * key + repeated.findIndex((bits) => bases[key] + (bits & masks[key]) === normalized[rank]);
+    stored[128 + code] = 8 + stored[code];
   });
-  const last = (key: number): number => (key & 7) * 16 + 15;
-  const lookUps = [
-    sixteen((key) => (key & 8) | (base(last(key)) >> 8)),
-    sixteen((key) => (key & 7 ? normalized[last(key)] - base(last(key)) : 0)),
-    sixteen((key) => base(last(key))),
-    normalized.slice(0, 16),
-  ];
-  const gain = element.minPositive * 2 ** 125;
-  return { decoder: Decoder.hif8, lookUps, gain, quickGain: gain, stored };
+  const gain = (element.minPositive * 2 ** 126) / lift;
+  return {
+    decoder: Decoder.hif8,
+    lookUps: [bases.map((base) => base >> 8), masks, bases, repeated],
+    gain,
+    quickGain: gain,
+    stored,
+  };
 }
 
 function wide(element: Element): Decoding {

@@ -25,7 +25,7 @@ test.each(Object.keys(SOURCES))("installed from %s", { timeout: 600_000 }, (sour
   writeFileSync(join(folder, "example.js"), example);
   const [, promised] = example.match(/console\.log.*\/\/ (.*)/);
   expect(run(folder, process.execPath, "example.js").trim()).toBe(promised);
-  expect(run(folder, "npx", "--no", "narrowfloat", "compare")).toMatch(/\| nvfp4 +\| +4\.50 \|/);
+  expect(run(folder, "npx", "--no", "narrowfloat", "compare")).toMatch(/\| nvfp4 +\| +absmax \| +4\.50 \|/);
 
   writeFileSync(join(folder, "example.ts"), example);
   const tsc = fileURLToPath(new URL("node_modules/.bin/tsc", ROOT));
