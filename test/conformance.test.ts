@@ -23,6 +23,7 @@ const VARIANTS = [
   ),
   ["nvfp4", "modelopt", { format: "nvfp4" }],
   ["hif4", "gcc", { format: "hif4" }],
+  ["q8_0", "gguf", { format: "q8_0" }],
   ...[1, 128].flatMap((rows) => [
     ["fp8_block", `${rows}x128_div`, { format: "fp8-e4m3", scale: "deepseek", block: [rows, 128] }],
     ["fp8_block", `${rows}x128_ue8m0`, { format: "fp8-e4m3", scale: "ue8m0", block: [rows, 128] }],
@@ -90,7 +91,15 @@ function expectCodes(name, got, want) {
 }
 
 test("every case of every variant is found", () => {
-  const counts = { mx: 5 * 4 * 12, mxint8: 11, nvfp4: 13, hif4: 12, fp8Block: 2 * (11 + 7), fp8Scaled: 4 * 11 - 1 };
+  const counts = {
+    mx: 5 * 4 * 12,
+    mxint8: 11,
+    nvfp4: 13,
+    hif4: 12,
+    q8: 7,
+    fp8Block: 2 * (11 + 7),
+    fp8Scaled: 4 * 11 - 1,
+  };
   expect(CASES).toHaveLength(Object.values(counts).reduce((a, b) => a + b));
 });
 

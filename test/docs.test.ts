@@ -1,0 +1,10 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { FORMATS_PAGE, withTables } from "../build/docs.ts";
+
+test("the tables of formats and elements are those of the records (npm run docs)", () => {
+  const page = readFileSync(FORMATS_PAGE, "utf8");
+  const emptied = page.replace(/(-->\n\n)(\|.*\n)+/g, "$1|\n");
+  expect(emptied).not.toBe(page);
+  expect(withTables(emptied)).toBe(page);
+});
