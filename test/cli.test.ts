@@ -106,7 +106,7 @@ test.each([
   [[MAIN], "is not a valid safetensors file"],
   [[fixturePath("safetensors-validity/truncated-data.safetensors")], "unfinished download"],
   [[fixturePath("safetensors-validity/no-tensors.safetensors")], "has no F32, F16 or BF16 matrices"],
-  [["--formats", "fp4"], "The formats are mxfp4, nvfp4"],
+  [["--formats", "fp4"], '"fp4" is not one. The formats are mxfp4, nvfp4'],
   [["--formats", "bf16", "--scale", "search"], "--scale search is not a rule of bf16"],
   [["--formats", "mxfp4", "--block", "row"], "--block cannot be chosen for mxfp4"],
   [["--block", "128"], "such as 128x128"],

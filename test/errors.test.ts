@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { createEngine } from "../src/index.ts";
+import { createEngine, ELEMENTS, valueTable } from "../src/index.ts";
 import { hasRelaxedSimd } from "./support/engines.ts";
 
 const engine = await createEngine({ threads: 2 });
@@ -41,6 +41,10 @@ const CASES = [
     RangeError,
     `values[5] (row 1, column 2) must be finite for ${format}, got Infinity`,
   ]),
+  [() => ELEMENTS.e4m3.decode(-1), RangeError, "code must be an integer from 0 to 255 for e4m3, got -1"],
+  [() => valueTable("e4m4"), TypeError, 'or its name such as "e4m3", got "e4m4"'],
+  [() => engine.encode(ones(1), ELEMENTS.e4m3), TypeError, "got a record: pass its name"],
+  [() => engine.fromParts(w), TypeError, "parts must be the result of tensor.toParts(), got a Tensor"],
   [() => engine.encode([1], "e4m3"), TypeError, "values must be a Float32Array, got [1]"],
   [() => engine.encode(ones(1), "fp8"), RangeError, 'element must be one of "f16"'],
   [

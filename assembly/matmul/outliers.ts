@@ -9,7 +9,7 @@
 import { BLOCK, NORM_BLOCKS, Product } from "../abi";
 import { Bf16, clear, Simd } from "../simd";
 import { COLUMN_BYTES, expandFloats } from "./floats";
-import { Panels } from "./multiply";
+import { Panels } from "./panels";
 import { STRIP_BYTES, Strip } from "./strip";
 
 /** 2^-22 */

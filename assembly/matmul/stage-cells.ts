@@ -67,7 +67,7 @@ export function stageUnits(strip: Strip, matrix: Matrix, tile: u32): void {
   const isVector = matrix.rows === 1;
   const stride = (BLOCK / strip.group) * SCALES_BYTES;
   let part = isVector ? 2 : (tile % matrix.blocks) & 1;
-  // The cells wait in the last part of the scales' array, which is read before it is written.
+  // The cells wait in the last quarter of the scales' array, which HiF4's scales never reach.
   let cells = strip.scales + ARRAY_BYTES - STRIP_BLOCKS * SCALES_BYTES;
   gatherSlots(matrix, tile, strip.blocks, isVector ? BLOCK : UNIT, cells);
   const octetFlag = v128.load32_splat(OCTET_FLAG);

@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { openFile } from "../checkpoint/file.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
-import { type Block, FORMAT_NAMES, FORMATS, type ScaleRuleName } from "../formats/formats.ts";
+import { type Block, FORMAT_NAMES, FORMATS, type Format, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
 import { fileMatrices, sampleMatrices } from "./matrices.ts";
@@ -26,23 +26,33 @@ function parseCount(text: string): number {
 
 function parseFormats(text: string): FormatName[] {
   const names = text.split(",").map((name) => name.trim().toLowerCase() as FormatName);
-  if (names.every((name) => FORMAT_NAMES.includes(name))) return [...new Set(names)];
-  throw new InvalidArgumentError(`The formats are ${FORMAT_NAMES.join(", ")}.`);
+  const unknown = names.find((name) => !FORMAT_NAMES.includes(name));
+  if (unknown === undefined) return [...new Set(names)];
+  throw new InvalidArgumentError(
+    `${printable(JSON.stringify(unknown))} is not one. The formats are ${FORMAT_NAMES.join(", ")}.`,
+  );
 }
 
 function parseBlock(text: string): Block {
   const name = text.trim().toLowerCase();
   if (name === "row" || name === "tensor") return name;
   const sides = /^([1-9]\d{0,7})x([1-9]\d{0,7})$/.exec(name);
-  if (!sides) throw new InvalidArgumentError("It must be row, tensor, or rows and columns such as 128x128.");
+  if (!sides)
+    throw new InvalidArgumentError("It must be row, tensor, or rows and columns from 1 to 99999999, such as 128x128.");
   return [Number(sides[1]), Number(sides[2])];
+}
+
+function rulesOf(formats: readonly Format[]): ScaleRuleName[] {
+  return [...new Set(formats.flatMap(({ scaleRules }) => scaleRules))];
 }
 
 /** An option that applied to no format would give a table that looks like an answer. */
 function checkApplies({ formats, scale, block }: Flags): void {
   const chosen = formats.map((name) => FORMATS[name]);
-  if (scale && !chosen.some(({ scaleRules }) => scaleRules.includes(scale)))
-    throw new Error(`--scale ${scale} is not a rule of ${formats.join(" or ")}`);
+  if (scale && !rulesOf(chosen).includes(scale))
+    throw new Error(
+      `--scale ${scale} is not a rule of ${formats.join(" or ")} (rules: ${rulesOf(chosen).join(", ") || "none"})`,
+    );
   if (block && !chosen.some(({ scaling }) => scaling === "f32"))
     throw new Error(`--block cannot be chosen for ${formats.join(" or ")}`);
 }
@@ -105,9 +115,7 @@ export const compareCommand: Command = new Command("compare")
       .default(FORMAT_NAMES, "all"),
   )
   .addOption(
-    new Option("--scale <rule>", "for the formats that have this rule").choices([
-      ...new Set(Object.values(FORMATS).flatMap(({ scaleRules }) => scaleRules)),
-    ]),
+    new Option("--scale <rule>", "for the formats that have this rule").choices(rulesOf(Object.values(FORMATS))),
   )
   .option("--block <block>", "for FP8 and HiF8: row (default), tensor, or such as 128x128", parseBlock)
   .addOption(

@@ -168,6 +168,9 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
   const notes = [
     ...set.notes,
     ...notFinite.map((name) => `Left out ${name}, which holds NaN or infinity.`),
+    ...formats
+      .filter(({ weightError }) => !Number.isFinite(weightError))
+      .map(({ format }) => `Some values overflow ${format}.`),
     ...engine.info.notes,
   ];
   const matrices = set.matrices.length - notFinite.length;

@@ -2,7 +2,7 @@
 
 import { type ByteSource, listSafetensors, type SafetensorsEntry } from "../checkpoint/safetensors.ts";
 import { MAX_DIMENSION } from "../core/shape.ts";
-import { ELEMENTS, valueTable } from "../formats/elements.ts";
+import { ELEMENTS, type Element, valueTable } from "../formats/elements.ts";
 import { gaussian } from "./random.ts";
 
 export interface SourceMatrix {
@@ -23,7 +23,7 @@ const SAMPLE_SIZE = 2048;
 /** A matrix is cut to its first rows if it has more values than this, or more than this share of those allowed. */
 const MAX_MATRIX_VALUES = 2 ** 25;
 const MAX_MATRIX_SHARE = 1 / 8;
-const HALF_TYPES = new Map([
+const HALF_TYPES = new Map<string, Element>([
   ["F16", ELEMENTS.f16],
   ["BF16", ELEMENTS.bf16],
 ]);

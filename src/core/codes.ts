@@ -72,6 +72,8 @@ function convert(
 }
 
 function checkElement(name: unknown): Element {
+  if (Object.values(ELEMENTS).some((record) => record === name))
+    throw new TypeError("element must be a name, got a record: pass its name");
   checkChoice("element", name, ELEMENT_NAMES);
   return ELEMENTS[name];
 }

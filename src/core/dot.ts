@@ -14,7 +14,7 @@ type Vector = Values | StoredMatrix;
 function checkVector(runtime: Runtime, name: string, vector: unknown): Vector {
   if (isValues(vector)) return vector;
   const matrix = Tensor.matrixOf(name, vector, runtime);
-  if (!matrix) throw wrongType(name, "a Tensor or a Float32Array", vector);
+  if (!matrix) throw wrongType(name, "a Tensor, a Float32Array, or a Uint16Array of BF16", vector);
   if (matrix.layout.rows > 1) throw outOfRange(`${name}.shape`, "[K] or [1, K]", (vector as Tensor).shape);
   return matrix;
 }

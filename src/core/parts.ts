@@ -27,7 +27,7 @@ export interface Parts {
   format: FormatName;
   shape: readonly number[];
   /** For FP8 and HiF8, `"row"` if left out. */
-  block?: Block | number;
+  block?: Block | number | undefined;
   /**
    * A code in each entry: a `Uint16Array` for 16 bits and a `Float32Array` for `f32`. 4-bit codes are two a byte, the
    * even column in the low nibble, with each row padded to a whole byte.
@@ -147,6 +147,8 @@ function checkScales(
 }
 
 export function importParts(runtime: Runtime, parts: Parts): [Storage, readonly number[]] {
+  if (typeof (parts as { toParts?: unknown })?.toParts === "function")
+    throw wrongType("parts", "the result of tensor.toParts()", parts);
   checkOptions("parts", parts, ["format", "shape", "block", "elements", "scales", "tensorScale"]);
   const format = checkFormat("parts.format", parts.format);
   const shape = checkShape("parts.shape", parts.shape);

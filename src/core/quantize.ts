@@ -14,9 +14,9 @@ export interface QuantizeOptions {
   readonly shape: readonly number[];
   readonly format: FormatName;
   /** How each block's scale is chosen: one of `FORMATS[format].scaleRules`, by default the first. */
-  readonly scale?: ScaleRuleName;
+  readonly scale?: ScaleRuleName | undefined;
   /** The values that share a scale. For FP8 and HiF8 the default is `"row"`. Other formats fix it. */
-  readonly block?: Block | number;
+  readonly block?: Block | number | undefined;
 }
 
 const INFINITY_BITS = 0x7f800000;

@@ -5,15 +5,8 @@ import type { Activations } from "./matmul.ts";
 
 const N = 64;
 const K = 32;
-/** The formats that take a byte dot product: one for each element type. */
-const TESTED = [
-  ...new Map(
-    Object.values(FORMATS)
-      .filter((format) => format.element.bits < 8 && hasIntegers(format))
-      .reverse()
-      .map((format) => [format.element, format]),
-  ).values(),
-];
+/** The formats that take a byte dot product. */
+const TESTED = Object.values(FORMATS).filter((format) => format.element.bits < 8 && hasIntegers(format));
 /** Row counts that between them reach every kernel with a byte dot product, and both kinds of float kernel. */
 const ROW_COUNTS: [Activations, number[]][] = [
   ["int8", [1, 2, 3, 5, 9, 10, 11]],
@@ -27,7 +20,8 @@ const MOST_ROWS = 11;
  * depend on the surrounding code. All numbers here are small multiples of a power of two, so every mode must be exact.
  */
 export function passesSelfTest(engine: Engine): boolean {
-  const weights = new Float32Array(N * K).map((_, i) => (((i * 37 + (i >> 4)) % 29) - 14) / 2);
+  // The largest is 2688 / 256, which makes NVFP4's tensor scale a power of two.
+  const weights = new Float32Array(N * K).map((_, i) => (((i * 37 + (i >> 4)) % 29) - 14) * 0.75);
   const x = new Float32Array(MOST_ROWS * K).map((_, i) => (i % K === 0 ? -127 : ((i * 73) % 255) - 127));
 
   return TESTED.every(({ name }) => {

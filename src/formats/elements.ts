@@ -3,6 +3,8 @@
 export type ElementName =
   "f16" | "bf16" | "e4m3" | "e5m2" | "e4m3fnuz" | "e5m2fnuz" | "e2m3" | "e3m2" | "e2m1" | "e8m0" | "hif8";
 
+type InnerElementName = "f32" | "e1m2" | "mxint8" | "int8";
+
 /** What other tools call a type or a format. */
 export interface OtherNames {
   readonly pytorch?: string;
@@ -11,9 +13,9 @@ export interface OtherNames {
 }
 
 /** A number type. Its range and precision are worked out from `decode`. */
-export interface Element {
+export interface Element<Name extends string = ElementName | InnerElementName> {
   /** An `ElementName`, or a type that is found only inside a format. */
-  readonly name: ElementName | "f32" | "e1m2" | "mxint8" | "int8";
+  readonly name: Name;
   readonly kind: "minifloat" | "integer" | "hif8" | "e8m0";
   readonly bits: number;
   /** The most bits after a leading one. */
@@ -87,13 +89,24 @@ function decodeHif8(code: number): number {
 const decodeE8m0 = (code: number): number => (code === 255 ? Number.NaN : 2 ** (code - 127));
 const both = (name: string): OtherNames => ({ pytorch: name, mlDtypes: name });
 
-function frozen<Records extends Record<string, Element>>(records: Records): Readonly<Records> {
-  for (const element of Object.values(records)) Object.freeze(Object.freeze(element).otherNames);
-  return Object.freeze(records);
+type Published<Name extends string> = { readonly [Key in Name]: Element<Key> };
+
+/** Freezes records, and has their `decode` refuse what is no code. */
+function publish<Name extends string>(records: Record<Name, Element>): Published<Name> {
+  const entries = Object.values<Element>(records).map((element) => {
+    const decode = (code: number): number => {
+      if (Number.isInteger(code) && code >= 0 && code < 2 ** element.bits) return element.decode(code);
+      throw new RangeError(
+        `code must be an integer from 0 to ${2 ** element.bits - 1} for ${element.name}, got ${String(code)}`,
+      );
+    };
+    return [element.name, Object.freeze({ ...element, otherNames: Object.freeze(element.otherNames), decode })];
+  });
+  return Object.freeze(Object.fromEntries(entries));
 }
 
 /** The types that `encode` and `decode` take. */
-export const ELEMENTS: Readonly<Record<ElementName, Element>> = frozen({
+export const ELEMENTS: Published<ElementName> = publish({
   f16: minifloat("f16", [5, 10, 15], "ieee", { pytorch: "float16" }),
   bf16: minifloat("bf16", [8, 7, 127], "ieee", both("bfloat16")),
   e4m3: minifloat("e4m3", [4, 3, 7], "fn", both("float8_e4m3fn")),
@@ -134,7 +147,7 @@ export const ELEMENTS: Readonly<Record<ElementName, Element>> = frozen({
 export const ELEMENT_NAMES: readonly ElementName[] = Object.keys(ELEMENTS) as ElementName[];
 
 /** The types that are found only inside a format. */
-export const INNER_ELEMENTS: Readonly<Record<"f32" | "e1m2" | "mxint8" | "int8", Element>> = frozen({
+export const INNER_ELEMENTS: Published<InnerElementName> = publish({
   f32: minifloat("f32", [8, 23, 127], "ieee", { pytorch: "float32" }),
   e1m2: minifloat("e1m2", [1, 2, 1], "none"),
   mxint8: integer("mxint8", 1 / 64),
@@ -143,9 +156,13 @@ export const INNER_ELEMENTS: Readonly<Record<"f32" | "e1m2" | "mxint8" | "int8",
 
 /**
  * The value of every code, for a type of up to 16 bits.
- * @example valueTable(ELEMENTS.e2m1) // 0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, ...
+ * @example valueTable("e2m1") // 0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, ...
  */
-export function valueTable(element: Element): Float32Array {
-  if (!(element?.bits <= 16)) throw new TypeError("element must be a record of up to 16 bits, such as ELEMENTS.e4m3");
+export function valueTable(type: Element | ElementName): Float32Array {
+  const element = typeof type === "string" ? ELEMENTS[type] : type;
+  if (!(element?.bits <= 16)) {
+    const given = typeof type === "string" ? JSON.stringify(type) : String(type?.name ?? type);
+    throw new TypeError(`element must be one of ELEMENTS, or its name such as "e4m3", got ${given}`);
+  }
   return new Float32Array(2 ** element.bits).map((_, code) => element.decode(code));
 }

@@ -1,0 +1,78 @@
+// Few rows of X: the weights are decoded in registers.
+
+import { Care, Product, Rounding, Scaling } from "../abi";
+import { Need, roundingNeed } from "./bf16-weights";
+import { sumFloats, sumRoundedFloats } from "./floats";
+import { Multiplier } from "./multipliers";
+import { oneRowIntegers } from "./one-row-integers";
+import { INTERLEAVED, Operands, RowReport } from "./operands";
+import { Panels, SUM_BYTES, TO_SUMS } from "./panels";
+import { storedRows } from "./several-rows";
+import { STRIP_BLOCKS, Strip } from "./strip";
+
+function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u32, panels: u32, strip: Strip): void {
+  const weights = job.weights;
+  const stretch = weights.scaling === Scaling.none ? weights.blocks : STRIP_BLOCKS;
+  for (let panel: u32 = 0; panel < panels; panel++) {
+    for (let block: u32 = 0; block < weights.blocks; block += stretch) {
+      Panels.open(strip, job, firstPanel + panel, block, min(stretch, weights.blocks - block), weights.group);
+      const need = job.rounding === Rounding.Bf16 ? roundingNeed(strip) : Need.Nothing;
+      if (need === Need.Anything) strip.care = Care.Full;
+      for (let row: u32 = 0; row < rows; row++) {
+        const x = Operands.address(job, firstRow + row, block);
+        const sums = changetype<usize>(strip) + TO_SUMS + (panel * rows + row) * SUM_BYTES;
+        strip.xScale = RowReport.of(job, firstRow + row).xScale;
+        if (need !== Need.Nothing) sumRoundedFloats(strip, x, sums);
+        else sumFloats(strip, job.lifts !== 0 ? x + Operands.toLifted(job) : x, sums);
+      }
+    }
+  }
+}
+
+/** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
+function sumOneRow<M extends Multiplier>(job: Product, firstPanel: u32, panels: u32, strip: Strip): void {
+  const turns = (panels + 1) / 2;
+  for (let turn: u32 = 0; turn < turns; turn++) {
+    const panel = firstPanel + turn;
+    const other = turn + turns < panels ? panel + turns : panel;
+    const sums = changetype<usize>(strip) + TO_SUMS + turn * SUM_BYTES;
+    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
+      Panels.openDirect(strip, job, panel, block);
+      Panels.openDirect(strip.partner, job, other, block);
+      oneRowIntegers<M>(strip, Operands.address(job, 0, block), sums, sums + turns * SUM_BYTES);
+    }
+  }
+}
+
+function sumStored<M extends Multiplier>(
+  job: Product,
+  firstRow: u32,
+  rows: u32,
+  firstPanel: u32,
+  panels: u32,
+  strip: Strip,
+): void {
+  for (let panel: u32 = 0; panel < panels; panel++) {
+    const sums = changetype<usize>(strip) + TO_SUMS + panel * rows * SUM_BYTES;
+    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
+      Panels.openDirect(strip, job, firstPanel + panel, block);
+      const x = Operands.address(job, firstRow, block);
+      for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+        storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
+      }
+    }
+  }
+}
+
+export function sumDirectly<M extends Multiplier>(
+  job: Product,
+  firstRow: u32,
+  rows: u32,
+  firstPanel: u32,
+  panels: u32,
+  strip: Strip,
+): void {
+  if (changetype<M>(0).columns() === 1) sumFloatsDirectly(job, firstRow, rows, firstPanel, panels, strip);
+  else if (!Operands.isInterleaved(job)) sumOneRow<M>(job, firstPanel, panels, strip);
+  else if (changetype<M>(0).columns() === 4) sumStored<M>(job, firstRow, rows, firstPanel, panels, strip);
+}
