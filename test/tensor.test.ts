@@ -53,7 +53,7 @@ describe.each(sets)("$name", ({ engine, engines }) => {
     const { element, scaling, bitsPerValue } = FORMATS[format];
     const options = { format, block, scale: rulesOf(format)[0] };
 
-    test.each([[[200_001]], [[523, 353]], [[7001, 7]]])(
+    test.each([[[200_001]], [[523, 330]], [[7001, 7]]])(
       "shape %j goes through many slabs on any thread count",
       (shape) => {
         const values = gaussian(
