@@ -2,8 +2,8 @@
 
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { gaussian } from "../src/cli/random.ts";
-import { hasIntegers } from "../src/core/layout.ts";
 import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";
+import { hasByteIntegers } from "../src/runtime/codecs.ts";
 import { Pool } from "../src/runtime/pool.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";
@@ -71,7 +71,7 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
       expect(engine.matmul(new Float32Array(0), quantize(gaussian(6, 1), 2, 3))).toHaveLength(0);
     });
 
-    test.runIf(hasIntegers(FORMATS[format]))(
+    test.runIf(hasByteIntegers(FORMATS[format].element))(
       "a few outliers under zero weights do not send a row to the slow path",
       () => {
         const [n, k] = [64, 1024];

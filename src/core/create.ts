@@ -38,9 +38,9 @@ function testTuning(runtime: Runtime): Tuning | undefined {
     runtime.tuning = tuning;
     return passesSelfTest(new Engine(runtime, []));
   };
-  if (!works(TUNINGS.bytes)) return undefined;
+  if (!works(TUNINGS.onlyBytes)) return undefined;
   const fastest = tuningFor(runtime.module, runtime.arenas[0].memory);
-  return fastest.int8 === TUNINGS.bytes.int8 || works(fastest) ? fastest : TUNINGS.bytes;
+  return fastest === TUNINGS.onlyBytes || works(fastest) ? fastest : TUNINGS.onlyBytes;
 }
 
 /** A runtime on the relaxed build, or the reason why there can be none. */

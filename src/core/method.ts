@@ -101,15 +101,16 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   // Two planes of bytes save decoding work, which counts for more while there are few rows.
   const { prefersShorts } = weights.storage.runtime.tuning;
   if (is16Bit && prefersShorts && (m > 4 || bytes?.group !== widestGroup)) bytes = undefined;
+  if (!bytes && !prefersShorts && decodingOf(format.element).integers?.isFactored) return floatMethod(m, weights);
   const kernel = bytes ?? { arithmetic: Arithmetic.Shorts, group: widestGroup, checksPairs: false };
   const planes = is16Bit && bytes ? 2 : 1;
   const direct = blocks <= SPAN_BLOCKS && m * planes <= (bytes ? MOST_DIRECT_BYTE_ROWS : 1);
   return { ...kernel, encoding, planes, direct, lifts: false };
 }
 
-export function roundingFor(treatment: Treatment, isStored: boolean, weights: Format): number {
+export function roundingFor(treatment: Treatment, isStored: boolean, weights: StoredMatrix): number {
   if (treatment === "bf16") return Rounding.Bf16;
-  if (treatment === "int8" && !hasIntegers(weights)) return Rounding.Int8;
+  if (treatment === "int8" && chooseMethod(treatment, 1, weights).encoding === Encoding.Floats) return Rounding.Int8;
   return typeof treatment === "string" || isStored ? Rounding.None : Rounding.Format;
 }
 

@@ -91,7 +91,7 @@ function beginJob(pool: Pool, frame: Frame, request: ProductRequest): Product {
     columnNorms: weights.address + weights.layout.codeBytes,
     coded: x instanceof StoredMatrix ? x.describe(frame) : 0,
     codedBytes: 0,
-    rounding: roundingFor(treatment, x instanceof StoredMatrix, weights.layout.format),
+    rounding: roundingFor(treatment, x instanceof StoredMatrix, weights),
     care: careFor(weights),
     rule: typeof treatment === "string" ? 0 : defaultRule(treatment),
     bias: bias ? new Window(frame, bias, bias.byteLength).moveTo(0, bias.byteLength).copyIn().address : 0,

@@ -14,7 +14,7 @@ export const TUNINGS = {
   bytePairs: { int8: Arithmetic.BytePairs, prefersShorts: true },
   /** x86 with VNNI. */
   bytes: { int8: Arithmetic.Bytes, prefersShorts: true },
-  /** Arm, where a dot product of shorts takes three instructions. */
+  /** Arm, where a dot product of shorts takes three instructions. It alone never uses the two-way byte dot product. */
   onlyBytes: { int8: Arithmetic.Bytes, prefersShorts: false },
 } satisfies Record<string, Tuning>;
 
