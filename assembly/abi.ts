@@ -7,7 +7,7 @@ export const BLOCK = 32;
 export const PANEL = 8;
 /** Blocks that a thread converts at a time. */
 export const CHUNK_BLOCKS = 128;
-/** Blocks per tile of `measureColumns`. */
+/** The most blocks in a tile of `measureColumns`. */
 export const NORM_BLOCKS = 16;
 /** The most operand rows times panels in a tile of `multiply`. */
 export const MAX_TILE_SUMS = 4096;
@@ -26,6 +26,9 @@ export const SCRATCH_BYTES = 327680;
 export const SEARCH_SUM_BYTES = 104;
 /** The most columns that `multiply` takes under one scale. */
 export const MAX_GROUP = 256;
+
+/** Vector multiply-adds in a turn of `probe`. */
+export const PROBE_STEPS = 12;
 
 /** Bits of the result of a kernel that stores or decodes elements. */
 export const HAS_SPECIALS = 1;
@@ -221,6 +224,8 @@ export class Product {
   lastPanel: Matrix;
   /** A byte per column, from `measureColumns`. */
   columnNorms: usize;
+  /** Blocks in a tile of `measureColumns`. */
+  normBlocks: u32;
 
   /** X is `values`, or else the rows of `coded` from `firstCodedRow` on. Both are 0 for `values`. */
   values: Rows;
@@ -263,4 +268,13 @@ export class Product {
   /** Binary32, or 0. */
   bias: usize;
   y: Rows;
+}
+
+/** Each tile reads its own `bytes` of `memory`, a multiple of 256, then multiplies for so many turns. */
+@unmanaged
+export class Probe {
+  memory: usize;
+  bytes: u32;
+  arithmetic: Arithmetic;
+  turns: u32;
 }

@@ -6,6 +6,7 @@ import { CopyBlocks, Decode, Dequantize, Encode, ExportParts, ImportParts, Quant
 import { DotMatrices, DotWithValues } from "./dot";
 import { walk } from "./walk";
 
+export { probe } from "./limits";
 export { multiply } from "./matmul/multiply";
 export { measureColumns } from "./matmul/outliers";
 export { prepare } from "./matmul/prepare";

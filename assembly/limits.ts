@@ -1,20 +1,22 @@
-// Yardsticks for the benchmarks: how fast this machine reads memory and multiplies. They are not part of the package.
+// Yardsticks for the benchmarks: how fast this machine reads memory and multiplies.
 
+import { Arithmetic, Probe } from "./abi";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./matmul/multipliers";
+import { clear } from "./simd";
 
 /** Reads `bytes`, a multiple of 256, as four streams. */
-export function read(at: usize, bytes: usize): void {
+function read(at: usize, bytes: usize, scratch: usize): void {
   const quarter = bytes / 4;
   let seen = i32x4.splat(0);
   for (const end = at + quarter; at < end; at += 64) {
     const early = v128.xor(v128.load(at), v128.load(at + quarter));
     seen = v128.xor(seen, v128.xor(early, v128.xor(v128.load(at + 2 * quarter), v128.load(at + 3 * quarter))));
   }
-  v128.store(at, seen);
+  v128.store(scratch, seen);
 }
 
-/** Twelve steps a turn, in registers. Each takes its own sum as an operand, so that none can be hoisted. */
-function spin<M extends Multiplier>(at: usize, turns: u32): u32 {
+/** `PROBE_STEPS` a turn, in registers. Each takes its own sum as an operand, so that none can be hoisted. */
+function spin<M extends Multiplier>(at: usize, turns: u32): void {
   const multiplier = changetype<M>(0);
   const w = v128.load(at);
   let a = v128.load(at, 16);
@@ -45,25 +47,15 @@ function spin<M extends Multiplier>(at: usize, turns: u32): u32 {
   }
   const half = v128.or(v128.or(v128.or(a, b), v128.or(c, d)), v128.or(e, f));
   v128.store(at, v128.or(half, v128.or(v128.or(v128.or(g, h), v128.or(i, j)), v128.or(k, l))));
-  return turns * 12 * 4 * multiplier.columns();
 }
 
-// Each of these returns the multiply-adds that it did. `at` has 208 zero bytes.
-
-export function floats(at: usize, turns: u32): u32 {
-  return spin<Floats>(at, turns);
-}
-
-export function shorts(at: usize, turns: u32): u32 {
-  return spin<Shorts>(at, turns);
-}
-
-export function bytes(at: usize, turns: u32): u32 {
-  if (ASC_FEATURE_RELAXED_SIMD) return spin<Bytes>(at, turns);
-  return 0;
-}
-
-export function bytePairs(at: usize, turns: u32): u32 {
-  if (ASC_FEATURE_RELAXED_SIMD) return spin<BytePairs>(at, turns);
-  return 0;
+export function probe(job: Probe, tile: u32, scratch: usize): void {
+  if (job.bytes > 0) read(job.memory + tile * job.bytes, job.bytes, scratch);
+  clear(scratch, 256);
+  if (job.arithmetic === Arithmetic.Floats) spin<Floats>(scratch, job.turns);
+  if (job.arithmetic === Arithmetic.Shorts) spin<Shorts>(scratch, job.turns);
+  if (ASC_FEATURE_RELAXED_SIMD) {
+    if (job.arithmetic === Arithmetic.Bytes) spin<Bytes>(scratch, job.turns);
+    if (job.arithmetic === Arithmetic.BytePairs) spin<BytePairs>(scratch, job.turns);
+  }
 }

@@ -29,15 +29,15 @@ const PASSES = [
   "memory-packing",
 ];
 
-async function compile(entry: string, build: Build): Promise<Uint8Array> {
+async function compile(build: Build): Promise<Uint8Array> {
   let binary: Uint8Array | undefined;
-  const { error } = await asc.main([entry, "--target", build, "--outFile", "kernels.wasm"], {
+  const { error } = await asc.main(["assembly/index.ts", "--target", build, "--outFile", "kernels.wasm"], {
     stderr: process.stderr,
     writeFile: (_name, contents) => {
       if (typeof contents !== "string") binary = contents;
     },
   });
-  if (error || !binary) throw error ?? new Error(`${entry} gave no binary`);
+  if (error || !binary) throw error ?? new Error("the compiler gave no binary");
   return binary;
 }
 
@@ -54,8 +54,8 @@ function check(module: binaryen.Module): void {
 }
 
 /** Compiles, optimizes and checks a module that imports an unshared memory. */
-export async function buildKernels(entry: string, build: Build, keepNames = false): Promise<Uint8Array> {
-  const module = binaryen.readBinary(await compile(entry, build));
+export async function buildKernels(build: Build, keepNames: boolean): Promise<Uint8Array> {
+  const module = binaryen.readBinary(await compile(build));
   const { SIMD128, RelaxedSIMD, SignExt, NontrappingFPToInt } = binaryen.Features;
   module.setFeatures(SIMD128 | SignExt | NontrappingFPToInt | (build === "relaxed" ? RelaxedSIMD : 0));
   binaryen.setLowMemoryUnused(true);
@@ -78,4 +78,12 @@ export function sharedFlagOffset(binary: Uint8Array): number {
   const offset = Buffer.from(binary).indexOf(memoryImport) + memoryImport.length;
   assert.equal(binary[offset], 1, "the memory import must be unshared and have a maximum");
   return offset;
+}
+
+/** A binary as a file of its own, with the empty custom section that `identifyKernels` looks for. */
+export function standalone(binary: Uint8Array, buildId: string, build: Build, isShared: boolean): Uint8Array {
+  const name = Buffer.from(`${buildId} ${build} ${isShared}`);
+  const file = Buffer.concat([binary, Buffer.of(0, name.length + 1, name.length), name]);
+  if (isShared) file[sharedFlagOffset(binary)] |= 2;
+  return file;
 }

@@ -10,3 +10,4 @@ export type { QuantizeOptions } from "./core/quantize.ts";
 export type { DequantizeOptions, Tensor } from "./core/tensor.ts";
 export { ELEMENTS, type Element, type ElementName, valueTable } from "./formats/elements.ts";
 export { type Block, FORMATS, type Format, type FormatName, type ScaleRuleName } from "./formats/formats.ts";
+export type { AsyncOptions } from "./runtime/background.ts";

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { gaussian, seededUniform } from "../src/cli/random.ts";
-import { startEngine } from "../src/core/create.ts";
+import { createEngine } from "../src/index.ts";
 import { FreeList } from "../src/runtime/free-list.ts";
 import { expectSame } from "./support/assertions.ts";
 
-const SMALL_ARENAS = { arenaBytes: 16 * 2 ** 20 };
+const memoryBytes = 16 * 2 ** 20;
 
 function tensorOf(engine, n, k, seed) {
   const elements = new Uint8Array((n * k) / 2).map((_, i) => (i % 251) + seed);
@@ -12,8 +12,8 @@ function tensorOf(engine, n, k, seed) {
 }
 
 test.each([1, 3])("tensors spread over several memories, with %i threads", async (threads) => {
-  using engine = await startEngine({ threads }, SMALL_ARENAS);
-  using roomy = await startEngine({ threads: 1 }, {});
+  using engine = await createEngine({ threads, memoryBytes });
+  using roomy = await createEngine({ threads: 1 });
   const [n, k] = [2048, 4096];
   const x = gaussian(4 * k, 1);
   const [stored, roomyStored] = [engine, roomy].map((each) => each.quantize(x, { shape: [4, k], format: "nvfp4" }));
@@ -25,11 +25,11 @@ test.each([1, 3])("tensors spread over several memories, with %i threads", async
       expectSame(engine.matmul(stored, w), roomy.matmul(roomyStored, roomyW));
     }
   }
-  expect(engine.info.bytesInUse).toBeGreaterThan(2 * SMALL_ARENAS.arenaBytes);
+  expect(engine.info.bytesInUse).toBeGreaterThan(2 * memoryBytes);
 });
 
 test("running out of memory is an error, and the engine works afterwards", async () => {
-  using engine = await startEngine({ threads: 2 }, SMALL_ARENAS);
+  using engine = await createEngine({ threads: 2, memoryBytes });
   expect(() => tensorOf(engine, 8192, 4096, 0)).toThrow(/out of memory.*a tensor/);
   using wide = tensorOf(engine, 1, 2 ** 22, 0);
   expect(() => engine.matmul(new Float32Array(2 ** 22), wide)).toThrow(/out of memory.*working memory/);
@@ -39,7 +39,7 @@ test("running out of memory is an error, and the engine works afterwards", async
 });
 
 test("bytesInUse follows the live tensors", async () => {
-  const engine = await startEngine({ threads: 1 }, {});
+  const engine = await createEngine({ threads: 1 });
   const { info } = engine;
   const stack = engine.quantize(new Float32Array(600), { shape: [2, 3, 100], format: "nvfp4" });
   const w = tensorOf(engine, 8, 64, 0);
@@ -55,7 +55,7 @@ test("bytesInUse follows the live tensors", async () => {
 });
 
 test("what a freed tensor left behind does not reach the next", async () => {
-  using engine = await startEngine({ threads: 1 }, {});
+  using engine = await createEngine({ threads: 1 });
   const nans = new Uint8Array(2 ** 16).fill(255);
   engine.fromParts({ format: "mxfp4", shape: [2 ** 17], elements: nans, scales: nans.subarray(0, 2 ** 12) }).dispose();
   const vector = engine.quantize(new Float32Array(33).fill(1), { shape: [33], format: "mxfp4" });

@@ -19,8 +19,8 @@ const SMALLEST_SIGNAL: f32 = 1e-24;
 
 /** Stores the exponent field of each column's squared norm. */
 export function measureColumns(job: Product, tile: u32, scratch: usize): void {
-  const firstBlock = tile * NORM_BLOCKS;
-  const blocks = min<u32>(NORM_BLOCKS, job.weights.blocks - firstBlock);
+  const firstBlock = tile * job.normBlocks;
+  const blocks = min(job.normBlocks, job.weights.blocks - firstBlock);
   const strip = changetype<Strip>(scratch);
   const expanded = scratch + STRIP_BYTES;
   const squares = expanded + NORM_BLOCKS * BLOCK * COLUMN_BYTES;

@@ -1,5 +1,7 @@
 // Checks on what callers pass. Each error names the argument, what was expected and what came.
 
+import type { AsyncOptions } from "../runtime/background.ts";
+
 /** Values going in or out: binary32, or BF16 bits. */
 export type Values = Float32Array | Uint16Array;
 
@@ -67,6 +69,17 @@ export function checkOptions(name: string, options: unknown, known: readonly str
   for (const key in options) {
     if (!known.includes(key)) throw new TypeError(`${name} has no ${describe(key)}: it takes ${known.join(", ")}`);
   }
+}
+
+export const ASYNC_OPTIONS: readonly string[] = ["signal", "onProgress"];
+
+/** Returns a copy of just these two. */
+export function checkAsyncOptions({ signal, onProgress }: AsyncOptions): AsyncOptions {
+  if (signal !== undefined && typeof signal?.throwIfAborted !== "function")
+    throw wrongType("signal", "an AbortSignal", signal);
+  if (onProgress !== undefined && typeof onProgress !== "function")
+    throw wrongType("onProgress", "a function", onProgress);
+  return { signal, onProgress };
 }
 
 const ARRAYS = { Uint8Array, Uint16Array, Float32Array };

@@ -2,13 +2,12 @@
 
 import { ELEMENT_NAMES, ELEMENTS, type Element, type ElementName } from "../formats/elements.ts";
 import { FORMATS } from "../formats/formats.ts";
-import { Frame } from "../runtime/frame.ts";
 import { BLOCK, HAS_BAD_CODES, writeMatrix } from "../runtime/generated.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { type ArrayOf, checkArray, checkChoice, checkOptions, newArray, outOfRange, overlaps } from "./arguments.ts";
 import { MatrixLayout } from "./layout.ts";
 import { dimensionsOf } from "./shape.ts";
-import { type CallerRows, walkForFindings } from "./walk.ts";
+import { type CallerRows, walkNow } from "./walk.ts";
 
 /** Element codes, one in each entry. */
 export type Codes = Uint8Array | Uint16Array;
@@ -55,18 +54,17 @@ function convert(
       const size = array.BYTES_PER_ELEMENT;
       return { array, rowBytes: dimensions.columns * size, blockBytes: BLOCK * size, offset: start * size, isWritten };
     };
-    findings |= Frame.with(runtime.arenas[0], (frame) => {
-      const unscaled = new MatrixLayout(FORMATS.f32, undefined, dimensions).record(frame.arena, 0, 1);
-      return walkForFindings(runtime.pool, frame, {
-        kernel,
-        matrix: frame.put(writeMatrix, { ...unscaled, codec: frame.arena.codec(element) }),
-        first: 0,
-        end: dimensions.blocks,
-        rows: rowOf(values, kernel === "decode"),
-        otherRows: rowOf(codes, kernel === "encode"),
-        argument: Number(saturates),
-      });
-    });
+    const arena = runtime.arenas[0];
+    const unscaled = new MatrixLayout(FORMATS.f32, undefined, dimensions).record(arena, 0, 1);
+    findings |= walkNow(runtime.pool, arena, (frame) => ({
+      kernel,
+      matrix: frame.put(writeMatrix, { ...unscaled, codec: arena.codec(element) }),
+      first: 0,
+      end: dimensions.blocks,
+      rows: rowOf(values, kernel === "decode"),
+      otherRows: rowOf(codes, kernel === "encode"),
+      argument: Number(saturates),
+    }));
   }
   return (findings & HAS_BAD_CODES) === 0;
 }

@@ -1,22 +1,28 @@
-import { compileKernels, type Simd } from "../runtime/binaries.ts";
+import { OutOfMemory } from "../runtime/arena.ts";
+import { compileKernels, identifyKernels, type Kernels, type Simd } from "../runtime/binaries.ts";
+import { Crew } from "../runtime/crew.ts";
 import { coreCount, threadObstacle } from "../runtime/host.ts";
-import { Recruits } from "../runtime/pool.ts";
-import { ARENA_BYTES, Runtime } from "../runtime/runtime.ts";
-import { TUNINGS, type Tuning, tuningFor } from "../runtime/tuning.ts";
-import { checkChoice, checkInteger, checkOptions } from "./arguments.ts";
+import { LEAST_ARENA_BYTES, MOST_ARENA_BYTES, Runtime } from "../runtime/runtime.ts";
+import { TUNINGS, type Tuning } from "../runtime/tuning.ts";
+import { checkChoice, checkInteger, checkOptions, outOfRange, wrongType } from "./arguments.ts";
 import { Engine } from "./engine.ts";
-import { passesSelfTest } from "./self-test.ts";
+import { trustedTuning } from "./self-test.ts";
 
 export interface EngineOptions {
   /** Counts the caller. The default is the number of cores available, at most 8. */
   readonly threads?: number;
   /** `"auto"`, the default, is `"relaxed"` where that works. `"plain"` gives the same bits on every runtime and CPU. */
   readonly simd?: "auto" | Simd;
+  /** One of the package's .wasm files, compiled: for hosts that forbid compiling bytes. */
+  readonly module?: WebAssembly.Module;
+  /** Where the package's worker.js is served: for a content security policy that forbids `blob:` workers. */
+  readonly workerUrl?: string | URL;
+  /** The most that each of the engine's memories may grow to, from 16 MiB to the default of 4 GiB. */
+  readonly memoryBytes?: number;
 }
 
 /** @internal What tests vary, to reach paths that their machine would not take. */
 export interface Internals {
-  readonly arenaBytes?: number;
   readonly tuning?: Tuning;
   readonly quickSubnormals?: boolean;
 }
@@ -25,82 +31,85 @@ const DEFAULT_MAX_THREADS = 8;
 const MAX_THREADS = 256;
 const WHERE_RELAXED = "It works in Node 22 and later, Deno, Bun, Chrome 114 and Firefox 146.";
 
-async function startRuntime(simd: Simd, threads: number, { arenaBytes = ARENA_BYTES }: Internals): Promise<Runtime> {
-  return new Runtime({ simd, module: await compileKernels(simd, threads > 1), threads, arenaBytes });
+/** Checked options. */
+interface Plan {
+  readonly threads: number;
+  readonly simd: "auto" | Simd;
+  readonly given: Kernels | undefined;
+  readonly workerUrl: string | URL | undefined;
+  readonly memoryBytes: number;
 }
 
-/** What `testTuning` said of each module. The known faults are in code that is still cold, so it is asked once. */
-const verdicts = new WeakMap<WebAssembly.Module, Tuning | undefined>();
-
-/** The fastest tuning that gives right answers, or undefined if relaxed SIMD cannot be trusted. */
-function testTuning(runtime: Runtime): Tuning | undefined {
-  const works = (tuning: Tuning): boolean => {
-    runtime.tuning = tuning;
-    return passesSelfTest(new Engine(runtime, []));
-  };
-  if (!works(TUNINGS.onlyBytes)) return undefined;
-  const fastest = tuningFor(runtime.module, runtime.arenas[0].memory);
-  return fastest === TUNINGS.onlyBytes || works(fastest) ? fastest : TUNINGS.onlyBytes;
+function checkModule(module: unknown, simd: "auto" | Simd): Kernels {
+  if (!(module instanceof WebAssembly.Module)) throw wrongType("module", "a WebAssembly.Module", module);
+  const kernels = identifyKernels(module);
+  if (!kernels) throw new RangeError("module must be compiled from one of this version's narrowfloat/wasm/ files");
+  if (simd !== "auto" && simd !== kernels.simd)
+    throw outOfRange("simd", `"auto" or that of module, "${kernels.simd}"`, simd);
+  return kernels;
 }
 
-/** A runtime on the relaxed build, or the reason why there can be none. */
-async function tryRelaxed(threads: number, internals: Internals): Promise<Runtime | string> {
-  let runtime: Runtime;
+function checkEngineOptions(options: EngineOptions): Plan {
+  checkOptions("options", options, ["threads", "simd", "module", "workerUrl", "memoryBytes"]);
+  const { threads = Math.min(coreCount(), DEFAULT_MAX_THREADS), simd = "auto", module, workerUrl } = options;
+  const { memoryBytes = MOST_ARENA_BYTES } = options;
+  checkInteger("threads", threads, 1, MAX_THREADS);
+  checkChoice("simd", simd, ["auto", "plain", "relaxed"]);
+  checkInteger("memoryBytes", memoryBytes, LEAST_ARENA_BYTES, MOST_ARENA_BYTES);
+  if (workerUrl !== undefined && typeof workerUrl !== "string" && !(workerUrl instanceof URL))
+    throw wrongType("workerUrl", "a string or a URL", workerUrl);
+  return { threads, simd, given: module === undefined ? undefined : checkModule(module, simd), workerUrl, memoryBytes };
+}
+
+function cannotCompile(cause: unknown): never {
+  throw new Error(
+    `the kernels could not be compiled. They need WebAssembly SIMD, and under a content security policy script-src 'wasm-unsafe-eval'. Where bytes cannot be compiled, pass the module option (${cause})`,
+    { cause },
+  );
+}
+
+/** The fastest kernels that the plan allows and that give right answers here. */
+async function chooseKernels({ simd, given }: Plan, isShared: boolean, notes: string[]): Promise<[Kernels, Tuning]> {
+  if ((given?.simd ?? simd) !== "plain") {
+    const relaxed = given ?? (await compileKernels("relaxed", isShared).catch(() => undefined));
+    const tuning = relaxed && trustedTuning(relaxed);
+    if (tuning) return [relaxed, tuning];
+    const fault = `this runtime ${relaxed ? "gets wrong answers with" : "has no"} relaxed SIMD. ${WHERE_RELAXED}`;
+    if (given) throw new RangeError(`module must be a plain one: ${fault}`);
+    if (simd === "relaxed") throw new RangeError(`simd must be "auto" or "plain": ${fault}`);
+    notes.push(`Using the slower plain SIMD: ${fault}`);
+  }
+  return [given ?? (await compileKernels("plain", isShared).catch(cannotCompile)), TUNINGS.plain];
+}
+
+/** `obstacle` is why there can be no workers, if that is so. */
+async function assemble(plan: Plan, obstacle: string | undefined, internals: Internals): Promise<Engine> {
+  const notes = obstacle ? [`Running on one thread: ${obstacle}.`] : [];
+  const crew = new Crew(obstacle ? 1 : plan.threads, plan.workerUrl);
   try {
-    runtime = await startRuntime("relaxed", threads, internals);
+    const [kernels, tuning] = await chooseKernels(plan, crew.threads > 1, notes);
+    const runtime = new Runtime(kernels, crew, plan.memoryBytes);
+    runtime.tuning = internals.tuning ?? tuning;
+    runtime.quickSubnormals = internals.quickSubnormals;
+    await crew.muster();
+    return new Engine(runtime, notes);
   } catch (error) {
-    if (error instanceof WebAssembly.CompileError) return "this runtime has no relaxed SIMD";
+    crew.stop();
     throw error;
   }
-  if (!verdicts.has(runtime.module)) verdicts.set(runtime.module, testTuning(runtime));
-  const tuning = verdicts.get(runtime.module);
-  if (tuning) {
-    runtime.tuning = internals.tuning ?? tuning;
-    return runtime;
-  }
-  runtime.dispose();
-  return "this runtime gets wrong answers with relaxed SIMD";
-}
-
-async function chooseRuntime(
-  simd: "auto" | Simd,
-  threads: number,
-  internals: Internals,
-  notes: string[],
-): Promise<Runtime> {
-  if (simd !== "plain") {
-    const relaxed = await tryRelaxed(threads, internals);
-    if (typeof relaxed !== "string") return relaxed;
-    if (simd === "relaxed") throw new RangeError(`simd must be "auto" or "plain": ${relaxed}. ${WHERE_RELAXED}`);
-    notes.push(`Using the slower plain SIMD: ${relaxed}. ${WHERE_RELAXED}`);
-  }
-  return startRuntime("plain", threads, internals);
 }
 
 /** @internal */
 export async function startEngine(options: EngineOptions, internals: Internals): Promise<Engine> {
-  checkOptions("options", options, ["threads", "simd"]);
-  const { threads: wanted = Math.min(coreCount(), DEFAULT_MAX_THREADS), simd = "auto" } = options;
-  checkInteger("threads", wanted, 1, MAX_THREADS);
-  checkChoice("simd", simd, ["auto", "plain", "relaxed"]);
-
-  const notes: string[] = [];
-  const obstacle = wanted > 1 ? threadObstacle() : undefined;
-  if (obstacle) notes.push(`Running on one thread: ${obstacle}.`);
-  const recruits = new Recruits(obstacle ? 0 : wanted - 1);
+  const plan = checkEngineOptions(options);
+  if (plan.threads === 1) return assemble(plan, undefined, internals);
+  const isUnshared = plan.given?.isShared === false;
+  const obstacle = threadObstacle() ?? (isUnshared ? "module is not one of the -threads.wasm files" : undefined);
   try {
-    const runtime = await chooseRuntime(simd, 1 + recruits.threads.length, internals, notes);
-    runtime.quickSubnormals = internals.quickSubnormals;
-    await runtime.pool.hire(recruits, runtime.arenas[0]);
-    if (recruits.failure) {
-      notes.push(
-        `Running on ${runtime.pool.threads} of ${wanted} threads: a worker did not start (${recruits.failure}).`,
-      );
-    }
-    return new Engine(runtime, notes);
+    return await assemble(plan, obstacle, internals);
   } catch (error) {
-    recruits.dismiss();
-    throw error;
+    if (!(error instanceof OutOfMemory) || obstacle) throw error;
+    return assemble(plan, `there is no shared memory for ${plan.threads} threads`, internals);
   }
 }
 

@@ -1,12 +1,14 @@
 import type { ElementName } from "../formats/elements.ts";
+import { type AsyncOptions, engineDisposed } from "../runtime/background.ts";
 import type { Simd } from "../runtime/binaries.ts";
+import { DISPOSE } from "../runtime/host.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Values } from "./arguments.ts";
 import { type CodesOf, type DecodeOptions, decode, type EncodeOptions, encode } from "./codes.ts";
 import { dot } from "./dot.ts";
-import { type MatmulOptions, matmul } from "./matmul.ts";
+import { type MatmulOptions, matmul, matmulAsync } from "./matmul.ts";
 import { importParts, type Parts } from "./parts.ts";
-import { type QuantizeOptions, quantize } from "./quantize.ts";
+import { type QuantizeOptions, quantize, quantizeAsync } from "./quantize.ts";
 import { Tensor } from "./tensor.ts";
 
 export interface EngineInfo {
@@ -30,14 +32,16 @@ export class Engine {
   constructor(runtime: Runtime, notes: readonly string[]) {
     this.#runtime = runtime;
     const info: EngineInfo = {
-      simd: runtime.simd,
+      simd: runtime.kernels.simd,
       get threads() {
         return runtime.pool.threads;
       },
       get bytesInUse() {
         return runtime.bytesInUse;
       },
-      notes,
+      get notes() {
+        return [...notes, ...runtime.notes];
+      },
     };
     // So that Node's console prints the numbers, and not "[Getter]".
     this.info = Object.defineProperty(info, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...info }) });
@@ -68,6 +72,11 @@ export class Engine {
     return new Tensor(...quantize(this.#alive(), values, options));
   }
 
+  /** `quantize`, leaving the event loop free. `values` must stay unchanged until the promise settles. */
+  async quantizeAsync(values: Values, options: QuantizeOptions & AsyncOptions): Promise<Tensor> {
+    return new Tensor(...(await quantizeAsync(this.#alive(), values, options)));
+  }
+
   /** Makes a tensor of codes from another tool, or from `tensor.toParts()`. They are copied and not changed. */
   fromParts(parts: Parts): Tensor {
     return new Tensor(...importParts(this.#alive(), parts));
@@ -81,22 +90,34 @@ export class Engine {
     return matmul(this.#alive(), x, w, options) as Out;
   }
 
+  /**
+   * `matmul`, leaving the event loop free. Arrays must stay unchanged until the promise settles. Tensors may be disposed of.
+   * @example await engine.matmulAsync(x, w, { signal, onProgress: (share) => (bar.value = share) })
+   */
+  async matmulAsync<Out extends Values = Float32Array>(
+    x: Values | Tensor,
+    w: Tensor,
+    options: MatmulOptions<Out> & AsyncOptions = {},
+  ): Promise<Out> {
+    return (await matmulAsync(this.#alive(), x, w, options)) as Out;
+  }
+
   /** The dot product of two vectors, each exactly as stored, in binary32. */
   dot(a: Values | Tensor, b: Values | Tensor): number {
     return dot(this.#alive(), a, b);
   }
 
-  /** Stops the workers and lets go of all tensors' memory. A script exits without it. */
+  /** Rejects pending calls, stops the workers and lets go of all tensors' memory. A script exits without it. */
   dispose(): void {
     this.#runtime.dispose();
   }
 
-  [Symbol.dispose](): void {
+  [DISPOSE](): void {
     this.dispose();
   }
 
   #alive(): Runtime {
-    if (this.#runtime.isDisposed) throw new TypeError("the engine has been disposed of");
+    if (this.#runtime.isDisposed) throw engineDisposed();
     return this.#runtime;
   }
 }

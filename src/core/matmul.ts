@@ -1,12 +1,17 @@
 import { FORMAT_NAMES, FORMATS, type FormatName } from "../formats/formats.ts";
+import type { AsyncOptions } from "../runtime/background.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { inPieces, type Steps } from "../runtime/steps.ts";
 import {
+  ASYNC_OPTIONS,
   arrayType,
+  checkAsyncOptions,
   checkChoice,
   checkLength,
   checkOptions,
   checkValues,
   isValues,
+  newArray,
   outOfRange,
   outputArray,
   overlaps,
@@ -14,7 +19,7 @@ import {
   wrongType,
 } from "./arguments.ts";
 import type { Treatment } from "./method.ts";
-import { runProduct } from "./product.ts";
+import { type ProductRequest, product } from "./product.ts";
 import { MAX_DIMENSION } from "./shape.ts";
 import { StoredMatrix } from "./storage.ts";
 import { Tensor } from "./tensor.ts";
@@ -33,6 +38,7 @@ export interface MatmulOptions<Out extends Values = Values> {
 }
 
 const OPTIONS = ["activations", "bias", "out"];
+const OPTIONS_IF_ASYNC = [...OPTIONS, ...ASYNC_OPTIONS];
 
 function countRows(x: Values | StoredMatrix, k: number): number {
   if (x instanceof StoredMatrix) {
@@ -43,34 +49,73 @@ function countRows(x: Values | StoredMatrix, k: number): number {
   return x.length / k;
 }
 
-function checkBias(bias: unknown, n: number): Float32Array | undefined {
-  if (bias === undefined) return undefined;
-  checkValues("bias", bias);
-  checkLength("bias", bias, n, () => "(one for each row of w)");
-  if (arrayType(bias) === "Float32Array") return bias as Float32Array;
-  return new Float32Array(new Uint32Array(bias).map((bits) => bits << 16).buffer);
-}
-
-export function matmul(runtime: Runtime, input: unknown, w: unknown, options: MatmulOptions): Values {
-  checkOptions("options", options, OPTIONS);
-  const { activations = "auto", bias: biasOption, out: outOption } = options;
+function checkProduct(
+  runtime: Runtime,
+  input: unknown,
+  w: unknown,
+  options: MatmulOptions,
+  isAsync: boolean,
+): ProductRequest {
+  checkOptions("options", options, isAsync ? OPTIONS_IF_ASYNC : OPTIONS);
+  const { activations = "auto", bias, out: outOption } = options;
   checkChoice("activations", activations, ACTIVATIONS);
   const weights = Tensor.matrixOf("w", w, runtime);
   if (!weights) throw wrongType("w", "a Tensor, from engine.quantize or engine.fromParts", w);
-  let x = isValues(input) ? input : Tensor.matrixOf("x", input, runtime);
+  const x = isValues(input) ? input : Tensor.matrixOf("x", input, runtime);
   if (!x) throw wrongType("x", "a Float32Array, a Uint16Array of BF16, or a Tensor", input);
 
   const { rows: n, columns: k } = weights.layout;
   if (k > MAX_DIMENSION)
     throw outOfRange("the row length of w", `at most ${MAX_DIMENSION} (dot takes longer vectors)`, k);
   const m = countRows(x, k);
-  const bias = checkBias(biasOption, n);
+  if (bias !== undefined) {
+    checkValues("bias", bias);
+    checkLength("bias", bias, n, () => "(one for each row of w)");
+  }
   const out = outputArray(outOption, m * n, () => `for ${m} rows of ${n}`);
-  if (m === 0) return out;
-
   let treatment: Treatment = MODES.find((mode) => mode === activations) ?? FORMATS[activations as FormatName];
   if (x instanceof StoredMatrix) treatment = x.layout.format;
-  else if (outOption !== undefined && overlaps(x, out)) x = x.slice();
-  runProduct({ x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined });
-  return out;
+  return { x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined, isAsync };
+}
+
+/** The inputs must stay whole until the end, as a product may have to begin again. */
+function* productByDetour(request: ProductRequest): Steps {
+  const { out } = request;
+  const spare = newArray(
+    arrayType(out) as "Float32Array" | "Uint16Array",
+    out.length,
+    () => "as out overlaps an input",
+  );
+  yield* product({ ...request, out: spare, isOutFresh: true });
+  yield* inPieces(out.length, out.BYTES_PER_ELEMENT, (begin, end) => out.set(spare.subarray(begin, end), begin));
+}
+
+function stepsOf(request: ProductRequest): Steps {
+  const { x, bias, out, isOutFresh } = request;
+  const isInPlace = !isOutFresh && ((isValues(x) && overlaps(x, out)) || (bias !== undefined && overlaps(bias, out)));
+  return isInPlace ? productByDetour(request) : product(request);
+}
+
+export function matmul(runtime: Runtime, x: unknown, w: unknown, options: MatmulOptions): Values {
+  const request = checkProduct(runtime, x, w, options, false);
+  runtime.pool.complete(() => stepsOf(request));
+  return request.out;
+}
+
+export async function matmulAsync(
+  runtime: Runtime,
+  x: unknown,
+  w: unknown,
+  options: MatmulOptions & AsyncOptions,
+): Promise<Values> {
+  const request = checkProduct(runtime, x, w, options, true);
+  const controls = checkAsyncOptions(options);
+  const stored = [request.x, request.weights].filter((operand) => operand instanceof StoredMatrix);
+  const releases = stored.map(({ storage }) => storage.hold());
+  try {
+    await runtime.background.run(() => stepsOf(request), controls);
+    return request.out;
+  } finally {
+    for (const release of releases) release();
+  }
 }

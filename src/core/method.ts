@@ -8,11 +8,12 @@ import {
   Care,
   Encoding,
   MAX_TILE_SUMS,
+  NORM_BLOCKS,
   PANEL,
   Rounding,
   SPAN_BLOCKS,
 } from "../runtime/generated.ts";
-import { hasIntegers } from "./layout.ts";
+import { hasIntegers, type MatrixLayout } from "./layout.ts";
 import type { StoredMatrix } from "./storage.ts";
 
 /** What is done with `x`: a mode, or the format that it is in or is to be rounded to. */
@@ -129,6 +130,14 @@ const AMPLE_TILE_WORK = 2 ** 19;
 const MOST_TILE_WORK = 2 ** 22;
 /** However much work that makes, this many panels share each stretch of operands that is fetched. */
 const PANELS_PER_FETCH = 10;
+/** Except in an async call, which can pause or end only between tiles. */
+const MOST_ASYNC_TILE_WORK = 2 ** 25;
+/** Weights in a tile of `measureColumns`, unless one block of each row is more. */
+const NORM_TILE_VALUES = 2 ** 22;
+
+export function normBlocksFor({ rows }: MatrixLayout): number {
+  return Math.min(NORM_BLOCKS, Math.ceil(NORM_TILE_VALUES / (rows * BLOCK)));
+}
 
 /** As tiles shrink steadily, two for each thread split evenly. More make up for a thread that is late or slow. */
 function tilesForBalance(work: number, threads: number): number {
@@ -138,12 +147,14 @@ function tilesForBalance(work: number, threads: number): number {
 
 export interface Tiling {
   readonly prepareRows: number;
+  readonly prepareTiles: number;
   readonly tileRows: number;
   readonly tilesAcross: number;
   readonly tiles: number;
 }
 
-export function chooseTiling(method: Method, m: number, weights: StoredMatrix, threads: number): Tiling {
+export function chooseTiling(method: Method, m: number, weights: StoredMatrix, isAsync: boolean): Tiling {
+  const { threads } = weights.storage.runtime.pool;
   const k = weights.layout.blocks * BLOCK;
   const panels = Math.ceil(weights.layout.rows / PANEL);
   // Rows are interleaved in fours, which neither kind of tile splits.
@@ -153,8 +164,10 @@ export function chooseTiling(method: Method, m: number, weights: StoredMatrix, t
   const panelWork = PANEL * k * tileRows;
   // The first tile has up to twice the average, and two panels more (`tileStart` in assembly/matmul/multiply.ts).
   const fitting = (MAX_TILE_SUMS / (tileRows * method.planes) - 4) / 2;
-  const most = Math.min(fitting, Math.max(PANELS_PER_FETCH, MOST_TILE_WORK / panelWork));
+  const brief = isAsync ? Math.max(1, MOST_ASYNC_TILE_WORK / panelWork) : Infinity;
+  const most = Math.min(fitting, brief, Math.max(PANELS_PER_FETCH, MOST_TILE_WORK / panelWork));
   const forBalance = Math.min(panels, tilesForBalance(panels * panelWork, threads));
   const tilesAcross = Math.ceil(Math.max(panels / most, forBalance));
-  return { prepareRows, tileRows, tilesAcross, tiles: Math.ceil(m / tileRows) * tilesAcross };
+  const prepareTiles = Math.ceil(m / prepareRows);
+  return { prepareRows, prepareTiles, tileRows, tilesAcross, tiles: Math.ceil(m / tileRows) * tilesAcross };
 }

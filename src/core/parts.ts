@@ -2,6 +2,7 @@ import { type Block, type Format, type FormatName, scaleBytes } from "../formats
 import { Frame } from "../runtime/frame.ts";
 import { BLOCK, HAS_BAD_CODES } from "../runtime/generated.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { Steps } from "../runtime/steps.ts";
 import {
   type ArrayType,
   arrayType,
@@ -63,7 +64,7 @@ function moveCodes(
   place: number,
   elements: PartsArray,
   scales: PartsArray | undefined,
-): number {
+): Steps<number> {
   const { arena, runtime } = matrix.storage;
   const { format, rows, columns, blocks, cells, cellsAcross, cellColumns, hasGrid, scalesOffset } = matrix.layout;
   const isWritten = kernel === "exportParts";
@@ -105,7 +106,8 @@ export function exportParts(matrices: readonly StoredMatrix[], shape: readonly n
   if (block) parts.block = typeof block === "string" ? block : [...block];
   if (format.scaling !== "none")
     parts.scales = newArray(scaleArrayType(format), matrices.length * scaleEntries(layout), reason);
-  for (const [place, matrix] of matrices.entries()) moveCodes("exportParts", matrix, place, elements, parts.scales);
+  for (const [place, matrix] of matrices.entries())
+    matrix.storage.runtime.pool.complete(() => moveCodes("exportParts", matrix, place, elements, parts.scales));
   if (format.scaling === "e4m3") {
     const tensorScales = Float32Array.from(matrices, (matrix) => matrix.tensorScale);
     parts.tensorScale = shape.length === 3 ? tensorScales : tensorScales[0];
@@ -146,6 +148,20 @@ function checkScales(
   return undefined;
 }
 
+/** Checked parts. */
+interface Import {
+  readonly elements: PartsArray;
+  readonly scales: PartsArray | undefined;
+  readonly tensorScale: (index: number) => number;
+}
+
+function* importMatrix(matrix: StoredMatrix, { elements, scales, tensorScale }: Import): Steps<number> {
+  matrix.tensorScale = tensorScale(matrix.index);
+  const findings = yield* moveCodes("importParts", matrix, matrix.index, elements, scales);
+  if (findings & HAS_BAD_CODES) throw badCode("parts.elements", elements, matrix.layout.format.element);
+  return findings;
+}
+
 export function importParts(runtime: Runtime, parts: Parts): [Storage, readonly number[]] {
   if (typeof (parts as { toParts?: unknown })?.toParts === "function")
     throw wrongType("parts", "the result of tensor.toParts()", parts);
@@ -162,11 +178,8 @@ export function importParts(runtime: Runtime, parts: Parts): [Storage, readonly 
   const scales = checkScales(parts.scales, layout, count, reason);
   const tensorScale = checkTensorScale(parts.tensorScale, format, count, reason);
 
-  const storage = new Storage(runtime, layout, count, (matrix) => {
-    matrix.tensorScale = tensorScale(matrix.index);
-    const findings = moveCodes("importParts", matrix, matrix.index, elements, scales);
-    if (findings & HAS_BAD_CODES) throw badCode("parts.elements", elements, format.element);
-    return findings;
-  });
-  return [storage, shape];
+  const importing: Import = { elements, scales, tensorScale };
+  const begin = (): Steps<Storage> =>
+    Storage.create(runtime, layout, count, (matrix) => importMatrix(matrix, importing));
+  return [runtime.pool.complete(begin), shape];
 }

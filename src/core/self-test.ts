@@ -1,5 +1,9 @@
 import { FORMATS } from "../formats/formats.ts";
-import type { Engine } from "./engine.ts";
+import type { Kernels } from "../runtime/binaries.ts";
+import { Crew } from "../runtime/crew.ts";
+import { LEAST_ARENA_BYTES, Runtime } from "../runtime/runtime.ts";
+import { TUNINGS, type Tuning, tuningFor } from "../runtime/tuning.ts";
+import { Engine } from "./engine.ts";
 import { hasIntegers } from "./layout.ts";
 import type { Activations } from "./matmul.ts";
 
@@ -19,7 +23,7 @@ const MOST_ROWS = 11;
  * Whether the real kernels give known answers. Some engines accept relaxed SIMD and then miscompile it, in ways that
  * depend on the surrounding code. All numbers here are small multiples of a power of two, so every mode must be exact.
  */
-export function passesSelfTest(engine: Engine): boolean {
+function passesSelfTest(engine: Engine): boolean {
   // The largest is 2688 / 256, which makes NVFP4's tensor scale a power of two.
   const weights = new Float32Array(N * K).map((_, i) => (((i * 37 + (i >> 4)) % 29) - 14) * 0.75);
   const x = new Float32Array(MOST_ROWS * K).map((_, i) => (i % K === 0 ? -127 : ((i * 73) % 255) - 127));
@@ -39,4 +43,24 @@ export function passesSelfTest(engine: Engine): boolean {
     w.dispose();
     return passes;
   });
+}
+
+function testTunings(kernels: Kernels): Tuning | undefined {
+  const runtime = new Runtime(kernels, new Crew(1), LEAST_ARENA_BYTES);
+  const works = (tuning: Tuning): boolean => {
+    runtime.tuning = tuning;
+    return passesSelfTest(new Engine(runtime, []));
+  };
+  if (!works(TUNINGS.onlyBytes)) return undefined;
+  const fastest = tuningFor(kernels.module, runtime.arenas[0].memory);
+  return fastest === TUNINGS.onlyBytes || works(fastest) ? fastest : TUNINGS.onlyBytes;
+}
+
+/** The known faults are in code that is still cold, so each module is tested once. */
+const verdicts = new WeakMap<WebAssembly.Module, Tuning | undefined>();
+
+/** The fastest tuning of relaxed kernels that gives right answers, or undefined if they cannot be trusted. */
+export function trustedTuning(kernels: Kernels): Tuning | undefined {
+  if (!verdicts.has(kernels.module)) verdicts.set(kernels.module, testTunings(kernels));
+  return verdicts.get(kernels.module);
 }

@@ -2,6 +2,7 @@ import type { Arena } from "../runtime/arena.ts";
 import type { Frame } from "../runtime/frame.ts";
 import { HAS_SPECIALS, ORDINARY_EXPONENT } from "../runtime/generated.ts";
 import type { Allocation, Runtime } from "../runtime/runtime.ts";
+import { inPieces, type Steps } from "../runtime/steps.ts";
 import type { MatrixLayout } from "./layout.ts";
 
 /** Bits of a matrix's traits, beside `HAS_SPECIALS`. */
@@ -24,23 +25,36 @@ export class Storage {
   isFreed = false;
   readonly #allocation: Allocation;
 
-  /** `fill` writes a matrix, and returns what the kernel found in its codes. If it throws, the memory is freed. */
-  constructor(runtime: Runtime, layout: MatrixLayout, count: number, fill: (matrix: StoredMatrix) => number) {
+  private constructor(runtime: Runtime, layout: MatrixLayout, count: number) {
     this.runtime = runtime;
     this.layout = layout;
-    this.tensorScales = new Float32Array(count).fill(1);
+    this.tensorScales = new Float32Array(count);
     this.traits = new Uint8Array(count);
     this.#allocation = runtime.allocate(count * layout.bytes, this);
+  }
+
+  /** `fill` writes a matrix, and returns what the kernel found in its codes. Unless all do, the memory is freed. */
+  static *create(
+    runtime: Runtime,
+    layout: MatrixLayout,
+    count: number,
+    fill: (matrix: StoredMatrix) => Steps<number>,
+  ): Steps<Storage> {
+    const storage = new Storage(runtime, layout, count);
+    let index = 0;
     try {
-      for (let index = 0; index < count; index++) {
-        const matrix = new StoredMatrix(this, index);
-        layout.clearLastTile(this.arena, matrix.address);
-        this.traits[index] = (fill(matrix) & HAS_SPECIALS) | (this.#hasExtremeScales(matrix) ? HAS_EXTREME_SCALES : 0);
+      for (; index < count; index++) {
+        const matrix = new StoredMatrix(storage, index);
+        matrix.tensorScale = 1;
+        layout.clearLastTile(storage.arena, matrix.address);
+        storage.traits[index] = (yield* fill(matrix)) & HAS_SPECIALS;
+        if (layout.format.scaling === "f32") yield* storage.#inspectGrid(matrix);
+        else if (isExtreme(matrix.tensorScale)) storage.traits[index] |= HAS_EXTREME_SCALES;
       }
-    } catch (error) {
-      this.free();
-      throw error;
+    } finally {
+      if (index < count) storage.free();
     }
+    return storage;
   }
 
   get arena(): Arena {
@@ -56,13 +70,19 @@ export class Storage {
     this.isFreed = true;
   }
 
-  #hasExtremeScales({ address, tensorScale }: StoredMatrix): boolean {
-    const { format, scalesOffset, cells } = this.layout;
-    if (format.scaling !== "f32") return isExtreme(tensorScale);
-    const { floats } = this.arena;
-    for (let at = (address + scalesOffset) / 4, end = at + cells; at < end; at++)
-      if (isExtreme(floats[at])) return true;
-    return false;
+  /** Keeps the memory from being reused, even after `free`, until the returned function is called. */
+  hold(): () => void {
+    this.#allocation.users++;
+    return () => this.runtime.release(this.#allocation);
+  }
+
+  #inspectGrid({ address, index }: StoredMatrix): Steps {
+    const grid = (address + this.layout.scalesOffset) / 4;
+    return inPieces(this.layout.cells, 4, (begin, end) => {
+      const { floats } = this.arena;
+      for (let at = grid + begin; at < grid + end; at++)
+        if (isExtreme(floats[at])) this.traits[index] |= HAS_EXTREME_SCALES;
+    });
   }
 }
 
@@ -98,9 +118,12 @@ export class StoredMatrix {
     return this.#has(HAS_EXTREME_SCALES);
   }
 
-  /** Calls `measure` unless the column norms are stored already. */
-  ensureNorms(measure: () => void): void {
-    if (!this.#has(HAS_MEASURED_NORMS)) measure();
+  /** Whether the column norms are stored. */
+  get hasMeasuredNorms(): boolean {
+    return this.#has(HAS_MEASURED_NORMS);
+  }
+
+  markNormsMeasured(): void {
     this.storage.traits[this.index] |= HAS_MEASURED_NORMS;
   }
 
@@ -108,12 +131,19 @@ export class StoredMatrix {
     return (this.storage.traits[this.index] & trait) !== 0;
   }
 
-  /** The address of its `Matrix` record. A kernel sees one memory, so a matrix from another arena is copied over. */
+  /** The address of its `Matrix` record, in a frame of its own arena. */
   describe(frame: Frame): number {
-    const { layout, storage } = this;
-    if (storage.arena === frame.arena) return layout.describe(frame, this.address, this.tensorScale);
+    return this.layout.describe(frame, this.address, this.tensorScale);
+  }
+
+  /** The same for any frame. A kernel sees one memory, so a matrix from another arena is copied over. */
+  *bringTo(frame: Frame): Steps<number> {
+    const { layout, storage, address } = this;
+    if (storage.arena === frame.arena) return this.describe(frame);
     const copy = frame.reserve(layout.codeBytes);
-    frame.arena.bytes.set(storage.arena.bytes.subarray(this.address, this.address + layout.codeBytes), copy);
+    yield* inPieces(layout.codeBytes, 1, (begin, end) =>
+      frame.arena.bytes.set(storage.arena.bytes.subarray(address + begin, address + end), copy + begin),
+    );
     return layout.describe(frame, copy, this.tensorScale);
   }
 }

@@ -1,4 +1,5 @@
 import type { Block, FormatName } from "../formats/formats.ts";
+import { DISPOSE } from "../runtime/host.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { checkInteger, checkOptions, describe, outputArray, type Values, wrongType } from "./arguments.ts";
 import { exportParts, type Parts } from "./parts.ts";
@@ -91,7 +92,7 @@ export class Tensor {
     if (this.#viewed === undefined) this.#storage.free();
   }
 
-  [Symbol.dispose](): void {
+  [DISPOSE](): void {
     this.dispose();
   }
 

@@ -1,6 +1,8 @@
+import type { Arena } from "../runtime/arena.ts";
 import { Frame } from "../runtime/frame.ts";
 import { BLOCK, CHUNK_BLOCKS, writeRows, writeWalk } from "../runtime/generated.ts";
 import type { Pool } from "../runtime/pool.ts";
+import { type Job, type Steps, VALUE_WORK } from "../runtime/steps.ts";
 import type { KernelName } from "../runtime/tiles.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
@@ -9,6 +11,8 @@ import type { Values } from "./arguments.ts";
 const TILE_BLOCKS = 4 * CHUNK_BLOCKS;
 /** Tiles in a slab, for each thread: 256 KB of binary32, which is still in cache when the kernel reads it. */
 const SLAB_TILES = 4;
+/** Tiles in a slab that is left to the workers: enough to pay for waking them, and a millisecond or two to copy. */
+const BACKGROUND_SLAB_TILES = 64;
 
 /** A caller's row-major array. */
 export interface CallerRows {
@@ -40,8 +44,10 @@ export interface WalkPlan {
   readonly sums?: number;
   /** For HiF4, the blocks in a row. No slab parts the two of a unit. */
   readonly unitRowBlocks?: number;
-  /** Whether the blocks must be visited in order. The slabs are then of a fixed size, and one tile each. */
+  /** Whether the blocks must be visited in order. The slabs are then one tile each. */
   readonly isSerial?: boolean;
+  /** For an async call, this walk's share of the progress. */
+  readonly share?: number | undefined;
   /** Takes the address of each tile's result, in order. */
   readonly onResult?: (address: number) => void;
 }
@@ -74,17 +80,18 @@ class StagedRows {
 
 /** Room for one slab of a walk. */
 class Slab {
-  readonly job: number;
-  readonly results: number;
-  tiles = 0;
+  readonly #record: number;
+  readonly #results: number;
+  #tiles = 0;
+  #loaded = 0;
   readonly #frame: Frame;
   readonly #plan: WalkPlan;
   readonly #blocks: number;
   readonly #arrays: (StagedRows | undefined)[];
 
   constructor(frame: Frame, plan: WalkPlan, blocks: number) {
-    this.job = frame.reserve(writeWalk.bytes);
-    this.results = frame.reserve(8 * Math.ceil(blocks / TILE_BLOCKS));
+    this.#record = frame.reserve(writeWalk.bytes);
+    this.#results = frame.reserve(8 * Math.ceil(blocks / TILE_BLOCKS));
     this.#frame = frame;
     this.#plan = plan;
     this.#blocks = blocks;
@@ -97,12 +104,13 @@ class Slab {
     let end = Math.min(first + this.#blocks, plan.end);
     if (plan.unitRowBlocks) end -= (end % plan.unitRowBlocks) % 2;
     const tileBlocks = plan.isSerial ? this.#blocks : TILE_BLOCKS;
-    this.tiles = Math.ceil((end - first) / tileBlocks);
+    this.#loaded = end - first;
+    this.#tiles = Math.ceil((end - first) / tileBlocks);
     for (const rows of this.#arrays) {
       const window = rows?.moveTo(first, end);
       if (!rows?.isWritten) window?.copyIn();
     }
-    writeWalk(this.#frame.arena, this.job / 4, {
+    writeWalk(this.#frame.arena, this.#record / 4, {
       matrix: plan.matrix,
       otherMatrix: plan.otherMatrix ?? 0,
       first,
@@ -112,60 +120,82 @@ class Slab {
       otherRows: this.#arrays[1]?.record ?? 0,
       argument: plan.argument ?? 0,
       sums: plan.sums ?? 0,
-      results: this.results,
+      results: this.#results,
     });
     return end;
+  }
+
+  job(meanwhile?: () => void): Job {
+    const { kernel, first, end, share = 0 } = this.#plan;
+    return {
+      arena: this.#frame.arena,
+      kernel,
+      record: this.#record,
+      tiles: this.#tiles,
+      work: this.#loaded * BLOCK * VALUE_WORK,
+      share: (share * this.#loaded) / (end - first),
+      meanwhile,
+    };
   }
 
   unload(): void {
     const { onResult } = this.#plan;
     for (const rows of this.#arrays) if (rows?.isWritten) rows.window.copyOut();
-    if (onResult) for (let tile = 0; tile < this.tiles; tile++) onResult(this.results + 8 * tile);
+    if (onResult) for (let tile = 0; tile < this.#tiles; tile++) onResult(this.#results + 8 * tile);
   }
+}
+
+function slabBlocks({ threads }: Pool, plan: WalkPlan): number {
+  if (plan.rows === undefined && plan.otherRows === undefined) return Infinity;
+  if (plan.share !== undefined && threads > 1) return BACKGROUND_SLAB_TILES * TILE_BLOCKS;
+  return (plan.isSerial ? 1 : threads) * SLAB_TILES * TILE_BLOCKS;
+}
+
+function* walkSlabs(pool: Pool, frame: Frame, plan: WalkPlan): Steps {
+  const { first, end } = plan;
+  if (first === end) return;
+  const blocks = Math.min(end - first, slabBlocks(pool, plan));
+  let current = new Slab(frame, plan, blocks);
+  if (pool.threads === 1 || blocks === end - first) {
+    for (let start = first; start < end; ) {
+      start = current.load(start);
+      yield current.job();
+      current.unload();
+    }
+    return;
+  }
+  let other = new Slab(frame, plan, blocks);
+  let next = current.load(first);
+  for (let isFirst = true, hasMore = true; hasMore; isFirst = false) {
+    hasMore = next < end;
+    yield current.job(() => {
+      if (!isFirst) other.unload();
+      if (hasMore) next = other.load(next);
+    });
+    [current, other] = [other, current];
+  }
+  other.unload();
 }
 
 /**
  * Runs a kernel over a range of blocks, passing the caller's arrays through the arena a slab at a time. Only the caller
  * can copy them, so with threads it empties and refills one slab while the workers are busy with another.
  */
-export function walk(pool: Pool, { arena }: Frame, plan: WalkPlan): void {
-  const { kernel, first, end } = plan;
-  if (first === end) return;
-  const hasArrays = plan.rows !== undefined || plan.otherRows !== undefined;
-  const blocks = Math.min(
-    end - first,
-    hasArrays ? (plan.isSerial ? 1 : pool.threads) * SLAB_TILES * TILE_BLOCKS : Infinity,
-  );
-  Frame.with(arena, (frame) => {
-    let current = new Slab(frame, plan, blocks);
-    if (pool.threads === 1 || blocks === end - first) {
-      for (let start = first; start < end; ) {
-        start = current.load(start);
-        pool.run(arena, kernel, current.job, current.tiles);
-        current.unload();
-      }
-      return;
-    }
-    let other = new Slab(frame, plan, blocks);
-    let next = current.load(first);
-    for (let isFirst = true, hasMore = true; hasMore; isFirst = false) {
-      hasMore = next < end;
-      pool.run(arena, kernel, current.job, current.tiles, () => {
-        if (!isFirst) other.unload();
-        if (hasMore) next = other.load(next);
-      });
-      [current, other] = [other, current];
-    }
-    other.unload();
-  });
+export function walk(pool: Pool, { arena }: Frame, plan: WalkPlan): Steps {
+  return Frame.with(arena, (frame) => walkSlabs(pool, frame, plan));
 }
 
 /** `walk`, for a kernel whose results are made of `HAS_SPECIALS` and `HAS_BAD_CODES`. Returns them all together. */
-export function walkForFindings(pool: Pool, frame: Frame, plan: WalkPlan): number {
+export function* walkForFindings(pool: Pool, frame: Frame, plan: WalkPlan): Steps<number> {
   let findings = 0;
   const onResult = (address: number): void => {
     findings |= frame.arena.words[address / 4];
   };
-  walk(pool, frame, { ...plan, onResult });
+  yield* walk(pool, frame, { ...plan, onResult });
   return findings;
+}
+
+/** A call that is one `walkForFindings`. `plan` stores its records in the frame. */
+export function walkNow(pool: Pool, arena: Arena, plan: (frame: Frame) => WalkPlan): number {
+  return pool.complete(() => Frame.with(arena, (frame) => walkForFindings(pool, frame, plan(frame))));
 }

@@ -3,7 +3,8 @@ import { CODECS_END, codecAddress, storeCodec } from "./codecs.ts";
 import { FreeList } from "./free-list.ts";
 import { SCRATCH_BYTES } from "./generated.ts";
 
-const PAGE = 65536;
+export const PAGE = 65536;
+const FIRST_SCRATCH = Math.ceil(CODECS_END / PAGE) * PAGE;
 const ALIGNMENT = 64;
 const STACK_BYTES = 16 * PAGE;
 /** Kernels read a little past the ends of their inputs, so this much always follows the last allocation. */
@@ -24,24 +25,31 @@ export class Arena {
   doubles!: Float64Array;
   growths = 0;
   stackTop: number;
-  readonly stackEnd: number;
-  readonly #capacity: number;
+  stackEnd: number;
+  readonly capacity: number;
   readonly #heap: FreeList;
+  /** The size of each allocation that may be reused, by address. */
+  readonly #lent = new Map<number, number>();
   readonly #codecs = new Set<Element>();
 
-  constructor(index: number, threads: number, capacity: number) {
+  /** Throws if the host refuses. `capacity` is whole pages, and at least `Arena.overhead(places)`. */
+  constructor(index: number, places: number, capacity: number, shared: boolean) {
     this.index = index;
-    this.stackTop = this.scratch(threads);
+    this.stackTop = this.scratch(places);
     this.stackEnd = this.stackTop + STACK_BYTES;
-    this.#capacity = capacity;
+    this.capacity = capacity;
     this.#heap = new FreeList(this.stackEnd, capacity - OVERRUN);
-    const initial = Math.ceil((this.stackEnd + OVERRUN) / PAGE);
-    this.memory = new WebAssembly.Memory({ initial, maximum: capacity / PAGE, shared: threads > 1 });
+    this.memory = new WebAssembly.Memory({ initial: Arena.overhead(places) / PAGE, maximum: capacity / PAGE, shared });
     this.#view();
   }
 
+  /** The bytes that are not heap, with scratch memory for so many threads. */
+  static overhead(places: number): number {
+    return FIRST_SCRATCH + places * SCRATCH_BYTES + STACK_BYTES + OVERRUN;
+  }
+
   scratch(thread: number): number {
-    return Math.ceil(CODECS_END / PAGE) * PAGE + thread * SCRATCH_BYTES;
+    return FIRST_SCRATCH + thread * SCRATCH_BYTES;
   }
 
   /** The address of a type's `Codec` record, which is written when it is first needed. */
@@ -53,21 +61,31 @@ export class Arena {
 
   /** Returns undefined if there is no room that leaves `headroom` bytes at the top. `bytes` is a result of `align`. */
   allocate(bytes: number, headroom = 0): number | undefined {
-    const address = this.#heap.take(bytes, this.#capacity - headroom);
-    if (address === undefined || this.#growTo(address + bytes + OVERRUN)) return address;
-    this.free(address, bytes);
+    const address = this.#heap.take(bytes, this.capacity - headroom);
+    if (address === undefined) return undefined;
+    this.#lent.set(address, bytes);
+    if (this.#growTo(address + bytes + OVERRUN)) return address;
+    this.free(address);
     return undefined;
   }
 
-  free(address: number, bytes: number): void {
-    this.#heap.give(address, bytes);
+  free(address: number): void {
+    const bytes = this.#lent.get(address);
+    if (bytes !== undefined) this.#heap.give(address, bytes);
+    this.#lent.delete(address);
+  }
+
+  /** A worker given up for dead may yet finish its tile. So nothing that is now in use is ever used again. */
+  quarantine(): void {
+    this.#lent.clear();
+    this.stackEnd = 0;
   }
 
   #growTo(end: number): boolean {
     const size = this.bytes.length;
     if (end <= size) return true;
     // Growing is slow, and pages cost nothing until they are touched: ask for more than is needed, if the host allows.
-    for (const target of [Math.min(this.#capacity, end + size / 4 + 256 * PAGE), end]) {
+    for (const target of [Math.min(this.capacity, end + size / 4 + 256 * PAGE), end]) {
       try {
         this.memory.grow(Math.ceil((target - size) / PAGE));
       } catch {
@@ -89,6 +107,8 @@ export class Arena {
   }
 }
 
-export function outOfMemory(bytes: number, purpose: string): RangeError {
-  return new RangeError(`out of memory: could not get ${bytes} bytes for ${purpose}`);
+export class OutOfMemory extends RangeError {
+  constructor(bytes: number, purpose: string) {
+    super(`out of memory: could not get ${bytes} bytes for ${purpose}`);
+  }
 }

@@ -1,4 +1,5 @@
-import { type Arena, align, outOfMemory } from "./arena.ts";
+import { type Arena, align, OutOfMemory } from "./arena.ts";
+import type { Steps } from "./steps.ts";
 
 /** A function from generated.ts that stores one of the kernels' records. */
 export interface RecordWriter<Fields> {
@@ -10,22 +11,29 @@ export interface RecordWriter<Fields> {
 export class Frame {
   readonly arena: Arena;
   readonly #stackBase: number;
-  readonly #onHeap: [address: number, bytes: number][] = [];
+  readonly #onHeap: number[] = [];
+  #inner: Frame | undefined;
 
   private constructor(arena: Arena) {
     this.arena = arena;
     this.#stackBase = arena.stackTop;
   }
 
-  /** Runs `use` with a frame, and frees all that it reserved. */
-  static with<Result>(arena: Arena, use: (frame: Frame) => Result): Result {
+  /** The steps that `use` makes with a frame. All that they reserved is freed, however they end. */
+  static *with<Result>(arena: Arena, use: (frame: Frame) => Steps<Result>): Steps<Result> {
     const frame = new Frame(arena);
     try {
-      return use(frame);
+      return yield* use(frame);
     } finally {
-      arena.stackTop = frame.#stackBase;
-      for (const [address, bytes] of frame.#onHeap) arena.free(address, bytes);
+      frame.#clear();
     }
+  }
+
+  /** An inner frame, which lasts until the next one is begun or this one ends. Reserve nothing here meanwhile. */
+  nextInner(): Frame {
+    if (this.#inner) this.#inner.#clear();
+    this.#inner = new Frame(this.arena);
+    return this.#inner;
   }
 
   reserve(size: number): number {
@@ -36,8 +44,8 @@ export class Frame {
       return arena.stackTop - bytes;
     }
     const address = arena.allocate(bytes);
-    if (address === undefined) throw outOfMemory(bytes, "a call's working memory");
-    this.#onHeap.push([address, bytes]);
+    if (address === undefined) throw new OutOfMemory(bytes, "a call's working memory");
+    this.#onHeap.push(address);
     return address;
   }
 
@@ -46,5 +54,11 @@ export class Frame {
     const address = this.reserve(write.bytes);
     write(this.arena, address / 4, record);
     return address;
+  }
+
+  #clear(): void {
+    if (this.#inner) this.#inner.#clear();
+    this.arena.stackTop = this.#stackBase;
+    for (const address of this.#onHeap) this.arena.free(address);
   }
 }

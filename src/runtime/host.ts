@@ -3,11 +3,17 @@
 import { WORKER_SOURCE } from "./generated.ts";
 
 export interface Thread {
-  /** Settles once the worker has answered its first message, or has failed. */
-  readonly ready: Promise<void>;
   send(message: unknown): void;
   stop(): void;
 }
+
+export interface ThreadListener {
+  onMessage(message: unknown): void;
+  onFailure(cause: string): void;
+}
+
+/** Safari has no `Symbol.dispose`. Compilers that lower `using` look for this symbol there. */
+export const DISPOSE: typeof Symbol.dispose = Symbol.dispose ?? Symbol.for("Symbol.dispose");
 
 function nodeThreads(): typeof import("node:worker_threads") | undefined {
   return globalThis.process?.getBuiltinModule?.("node:worker_threads");
@@ -31,32 +37,51 @@ export function mayBlock(): boolean {
   return typeof document === "undefined";
 }
 
-function startNodeThread(threads: typeof import("node:worker_threads")): Thread {
-  // Without the parent's flags, such as --input-type and loaders, which are meant for its own script.
-  const worker = new threads.Worker(WORKER_SOURCE, { eval: true, execArgv: [], env: {} });
-  const ready = new Promise<void>((resolve, reject) => {
-    worker.on("error", reject);
-    worker.once("exit", () => reject(new Error("it exited")));
-    worker.once("message", () => {
-      worker.unref();
-      resolve();
-    });
+/** Resolves after timers and input have had a turn. Browsers would delay a `setTimeout` by 4 ms or more. */
+export function nextTurn(): Promise<unknown> {
+  return new Promise((resolve) => {
+    const timers = globalThis.process?.getBuiltinModule?.("node:timers");
+    if (timers) return timers.setImmediate(resolve, undefined);
+    if (typeof MessageChannel === "undefined") return setTimeout(resolve);
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(null);
   });
-  return { ready, send: (message) => worker.postMessage(message), stop: () => void worker.terminate() };
 }
 
-function startWebThread(): Thread {
-  const url = URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" }));
-  const worker = new Worker(url);
-  const ready = new Promise<void>((resolve, reject) => {
-    worker.onmessage = () => resolve();
-    worker.onerror = (event) => reject(new Error(event.message ?? "a content security policy needs worker-src blob:"));
-  }).finally(() => URL.revokeObjectURL(url));
-  return { ready, send: (message) => worker.postMessage(message), stop: () => worker.terminate() };
+function startNodeThread(
+  { Worker }: typeof import("node:worker_threads"),
+  url: string | URL | undefined,
+  { onMessage, onFailure }: ThreadListener,
+): Thread {
+  const script = typeof url === "string" && url.startsWith("file:") ? new URL(url) : url;
+  // Without the parent's flags, such as --input-type and loaders, which are meant for its own script.
+  const worker = new Worker(script ?? WORKER_SOURCE, { eval: script === undefined, execArgv: [], env: {} });
+  worker.on("message", onMessage);
+  worker.on("error", (error) => onFailure(String(error)));
+  worker.on("exit", () => onFailure("it exited"));
+  worker.unref();
+  return { send: (message) => worker.postMessage(message), stop: () => void worker.terminate() };
+}
+
+let blobUrl: string | undefined;
+
+function startWebThread(url: string | URL | undefined, { onMessage, onFailure }: ThreadListener): Thread {
+  if (url === undefined) blobUrl ??= URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" }));
+  const worker = new Worker(url ?? (blobUrl as string));
+  const refusal = url
+    ? `${url} did not load`
+    : "a content security policy must allow worker-src blob:, or pass workerUrl";
+  worker.onmessage = ({ data }) => onMessage(data);
+  worker.onerror = (event) => {
+    event.preventDefault();
+    onFailure(event.message || refusal);
+  };
+  return { send: (message) => worker.postMessage(message), stop: () => worker.terminate() };
 }
 
 /** Node's workers are preferred wherever they exist, as only they can let the process exit. */
-export function startThread(): Thread {
+export function startThread(url: string | URL | undefined, listener: ThreadListener): Thread {
   const threads = nodeThreads();
-  return threads ? startNodeThread(threads) : startWebThread();
+  return threads ? startNodeThread(threads, url, listener) : startWebThread(url, listener);
 }

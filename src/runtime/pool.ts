@@ -1,130 +1,144 @@
 import type { Arena } from "./arena.ts";
-import { coreCount, mayBlock, startThread, type Thread } from "./host.ts";
+import type { Crew, Member } from "./crew.ts";
+import { mayBlock } from "./host.ts";
+import type { Job, Steps } from "./steps.ts";
 import {
-  Control,
+  CALLER_WAITS,
+  FOREGROUND,
   KERNELS,
-  type KernelName,
-  runTiles,
+  Lane,
+  nextTicket,
   type Seat,
-  type SeatMessage,
   spinWhile,
   takeSeat,
+  tryTicket,
 } from "./tiles.ts";
 
-/** Long enough to bridge the gap between one call and the next. Waking a sleeper costs tens of microseconds. */
-const SPIN_MILLISECONDS = 0.25;
-/** With more threads than cores, a spinning thread keeps a working one waiting. */
-const CROWDED_SPIN_MILLISECONDS = 0.01;
+/**
+ * A worker is given up for dead when a job has stood still for this long. Tiles take milliseconds. The time is counted in
+ * ticks, so that a process that was suspended blames no one.
+ */
+export const PATIENCE_TICKS = 300;
+export const TICK_MILLISECONDS = 10;
+export const SILENT = "it stopped answering";
 
-/** Workers that are starting, and have no kernels yet. Starting them first hides most of the time it takes. */
-export class Recruits {
-  readonly threads: Thread[] = [];
-  failure: unknown;
-
-  constructor(count: number) {
-    try {
-      while (this.threads.length < count) {
-        const thread = startThread();
-        thread.ready.catch((error) => {
-          this.failure = error;
-        });
-        this.threads.push(thread);
-      }
-    } catch (error) {
-      this.failure = error;
-    }
-  }
-
-  dismiss(): void {
-    for (const thread of this.threads) thread.stop();
-  }
-}
-
-/** Runs the tiles of one job at a time, on the calling thread and any workers. */
+/** Shares the tiles of jobs between the calling thread and the crew. Each lane holds one job at a time. */
 export class Pool {
+  readonly crew: Crew;
   readonly #module: WebAssembly.Module;
+  readonly #control: Int32Array;
   readonly #seats: Seat[] = [];
-  #workers: Thread[] = [];
-  #control: Int32Array = new Int32Array(0);
-  #spinMilliseconds = SPIN_MILLISECONDS;
 
-  constructor(module: WebAssembly.Module) {
+  constructor(module: WebAssembly.Module, crew: Crew) {
     this.#module = module;
+    this.crew = crew;
+    this.#control = crew.control;
   }
 
   get threads(): number {
-    return 1 + this.#workers.length;
-  }
-
-  /** Takes on those recruits that start. The pool must know just `firstArena`. */
-  async hire(recruits: Recruits, firstArena: Arena): Promise<void> {
-    if (recruits.threads.length === 0) return;
-    this.#control = new Int32Array(new SharedArrayBuffer(4 * Control.LENGTH));
-    if (recruits.threads.length >= coreCount()) this.#spinMilliseconds = CROWDED_SPIN_MILLISECONDS;
-    this.#workers = [...recruits.threads];
-    this.#introduce(firstArena);
-    const outcomes = await Promise.allSettled(this.#workers.map((worker) => worker.ready));
-    this.#workers = this.#workers.filter((_, index) => outcomes[index].status === "fulfilled");
+    return this.crew.threads;
   }
 
   addArena(arena: Arena): void {
     this.#seats.push(takeSeat(this.#module, arena.memory, arena.scratch(0)));
-    this.#introduce(arena);
-  }
-
-  /** Returns when every tile is done. The caller runs `meanwhile` while the workers begin, then takes its share. */
-  run(arena: Arena, name: KernelName, job: number, tiles: number, meanwhile?: () => void): void {
-    const kernel = KERNELS.indexOf(name);
-    if (this.#workers.length === 0 || (tiles === 1 && !meanwhile)) {
-      const { kernels, scratch } = this.#seats[arena.index];
-      for (let tile = 0; tile < tiles; tile++) kernels[kernel](job, tile, scratch);
-      meanwhile?.();
-      return;
-    }
-    const control = this.#control;
-    const end = (control[Control.END] + tiles) | 0;
-    control[Control.FIRST] = control[Control.END];
-    control[Control.KERNEL] = kernel;
-    control[Control.JOB] = job;
-    control[Control.GROWTHS] = arena.growths;
-    Atomics.store(control, Control.ARENA, arena.index);
-    Atomics.store(control, Control.END, end);
-    if (Atomics.load(control, Control.SLEEPERS) > 0) Atomics.notify(control, Control.END, tiles);
-    try {
-      meanwhile?.();
-    } finally {
-      runTiles(control, this.#seats);
-      this.#awaitTiles(end);
-    }
-    if (Atomics.exchange(control, Control.FAILED, 0) !== 0) throw new Error(`the ${name} kernel failed`);
+    this.crew.addArena(this.#module, arena);
   }
 
   stop(): void {
-    for (const worker of this.#workers) worker.stop();
-    this.#workers = [];
+    this.crew.stop();
     this.#seats.length = 0;
   }
 
-  #introduce(arena: Arena): void {
-    this.#workers.forEach((worker, index) => {
-      const message: SeatMessage = {
-        control: this.#control,
-        module: this.#module,
-        memory: arena.memory,
-        scratch: arena.scratch(1 + index),
-        spinMilliseconds: this.#spinMilliseconds,
-      };
-      worker.send(message);
-    });
+  /** Runs a call to its end, and again from its beginning if it loses a worker. */
+  complete<Result>(begin: () => Steps<Result>): Result {
+    for (;;) {
+      const steps = begin();
+      let step = steps.next();
+      try {
+        while (!step.done && (step.value === undefined || this.run(step.value))) step = steps.next();
+        if (step.done) return step.value;
+      } finally {
+        if (!step.done) steps.return(undefined as Result);
+      }
+    }
   }
 
-  #awaitTiles(end: number): void {
-    const control = this.#control;
-    for (let done = Atomics.load(control, Control.DONE); done !== end; done = Atomics.load(control, Control.DONE)) {
-      if (spinWhile(control, Control.DONE, done, this.#spinMilliseconds) || !mayBlock()) continue;
-      Atomics.store(control, Control.CALLER_WAITS, 1);
-      Atomics.wait(control, Control.DONE, done);
-      Atomics.store(control, Control.CALLER_WAITS, 0);
+  /** Runs a job in the foreground, with the caller taking its share. Returns whether every tile was done. */
+  run(job: Job): boolean {
+    const { tiles, meanwhile } = job;
+    if (this.threads === 1 || (tiles === 1 && !meanwhile)) {
+      const { kernels, scratch } = this.#seats[job.arena.index];
+      const kernel = kernels[KERNELS.indexOf(job.kernel)];
+      for (let tile = 0; tile < tiles; tile++) kernel(job.record, tile, scratch);
+      meanwhile?.();
+      return true;
     }
+    this.publish(FOREGROUND, job);
+    let isWhole: boolean;
+    try {
+      meanwhile?.();
+      while (this.runTile(FOREGROUND));
+    } finally {
+      this.cancel(FOREGROUND);
+      for (const member of this.crew.members) this.#awaitTile(member);
+      isWhole = this.close(FOREGROUND, job);
+    }
+    return isWhole;
+  }
+
+  publish(lane: number, { arena, kernel, record, tiles }: Job): void {
+    const control = this.#control;
+    const first = control[lane + Lane.END];
+    if (this.crew.spoiled.size > 0) this.crew.spoiled.delete(lane);
+    control[lane + Lane.FIRST] = first;
+    control[lane + Lane.KERNEL] = KERNELS.indexOf(kernel);
+    control[lane + Lane.RECORD] = record;
+    control[lane + Lane.GROWTHS] = arena.growths;
+    Atomics.store(control, lane + Lane.ARENA, arena.index);
+    Atomics.store(control, lane + Lane.END, first + tiles);
+    this.crew.ring(lane, tiles);
+  }
+
+  /** Tries for a tile on the calling thread. Returns false if none was left. */
+  runTile(lane: number): boolean {
+    const control = this.#control;
+    const ticket = nextTicket(control, lane);
+    if (ticket !== undefined) tryTicket(control, lane, ticket, this.#seats[control[lane + Lane.ARENA]]);
+    return ticket !== undefined;
+  }
+
+  unclaimedTiles(lane: number): number {
+    return (this.#control[lane + Lane.END] - Atomics.load(this.#control, lane + Lane.NEXT)) | 0;
+  }
+
+  /** Withdraws the tiles that no thread has claimed. */
+  cancel(lane: number): void {
+    if (this.unclaimedTiles(lane) > 0) Atomics.store(this.#control, lane + Lane.NEXT, this.#control[lane + Lane.END]);
+  }
+
+  holders(lane: number): Member[] {
+    return this.crew.members.filter(({ state }) => Math.abs(Atomics.load(this.#control, state)) === lane);
+  }
+
+  /** Ends a job that no member is at work on. Returns whether every tile that was claimed was done. */
+  close(lane: number, { arena }: Job): boolean {
+    if (!this.crew.spoiled.has(lane)) return true;
+    arena.quarantine();
+    return false;
+  }
+
+  #awaitTile(member: Member): void {
+    const control = this.#control;
+    const { state } = member;
+    if (!spinWhile(control, state, FOREGROUND, this.crew.spinMilliseconds)) {
+      Atomics.store(control, CALLER_WAITS, 1);
+      for (let tick = 0; tick < PATIENCE_TICKS && Atomics.load(control, state) === FOREGROUND; tick++) {
+        if (mayBlock()) Atomics.wait(control, state, FOREGROUND, TICK_MILLISECONDS);
+        else spinWhile(control, state, FOREGROUND, TICK_MILLISECONDS);
+        if (tick === PATIENCE_TICKS - 1) this.crew.dismiss(member, SILENT);
+      }
+      Atomics.store(control, CALLER_WAITS, 0);
+    }
+    if (Atomics.load(control, state) === -FOREGROUND) this.crew.dismiss(member, "it threw an error");
   }
 }

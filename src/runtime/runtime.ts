@@ -1,5 +1,7 @@
-import { Arena, outOfMemory } from "./arena.ts";
-import type { Simd } from "./binaries.ts";
+import { Arena, OutOfMemory, PAGE } from "./arena.ts";
+import { Background } from "./background.ts";
+import type { Kernels } from "./binaries.ts";
+import type { Crew } from "./crew.ts";
 import { Pool } from "./pool.ts";
 import { multipliesSubnormalsQuickly, TUNINGS, type Tuning } from "./tuning.ts";
 
@@ -9,42 +11,45 @@ export interface Allocation {
   readonly arena: number;
   readonly address: number;
   readonly bytes: number;
+  /** Its owner, and the async calls that read it. */
+  users: number;
 }
 
-export interface RuntimeSettings {
-  readonly simd: Simd;
-  readonly module: WebAssembly.Module;
-  /** The most threads there may be. Memories are shared if this is above one, and `module` must agree. */
-  readonly threads: number;
-  readonly arenaBytes: number;
-}
-
-/** Just under wasm32's 4 GiB, which is more than some hosts allow a typed array to cover. */
-export const ARENA_BYTES: number = 2 ** 32 - 65536;
+export const MOST_ARENA_BYTES: number = 2 ** 32;
+export const LEAST_ARENA_BYTES: number = 2 ** 24;
 /** Tensors leave this share of each arena free, for the working memory of calls. */
 const HEADROOM = 1 / 8;
 
 const abandoned = new FinalizationRegistry<Pool>((pool) => pool.stop());
 
+function mebibytes(bytes: number): string {
+  return `${Math.round(bytes / 2 ** 20)} MiB`;
+}
+
 /** What an engine owns: its memories, its threads, and the choice of instructions. */
 export class Runtime {
-  readonly simd: Simd;
-  readonly module: WebAssembly.Module;
+  readonly kernels: Kernels;
   readonly pool: Pool;
+  readonly background: Background;
   tuning: Tuning = TUNINGS.plain;
   bytesInUse = 0;
   /** Tests set this. Otherwise it is measured when it is first needed. */
   quickSubnormals: boolean | undefined;
-  readonly #settings: RuntimeSettings;
   readonly arenas: Arena[] = [];
+  readonly #arenaBytes: number;
+  #memoryNote: string | undefined;
   readonly #forgotten = new FinalizationRegistry<Allocation>((allocation) => this.free(allocation));
 
-  constructor(settings: RuntimeSettings) {
-    this.#settings = settings;
-    this.simd = settings.simd;
-    this.module = settings.module;
-    this.pool = new Pool(settings.module);
-    this.#adopt(this.#newArena());
+  /** Throws `OutOfMemory` if the host gives no memory at all. */
+  constructor(kernels: Kernels, crew: Crew, arenaBytes: number) {
+    this.kernels = kernels;
+    this.pool = new Pool(kernels.module, crew);
+    this.background = new Background(this.pool);
+    // Some hosts do not let a typed array cover all of wasm32's 4 GiB.
+    this.#arenaBytes = Math.min(PAGE * Math.floor(arenaBytes / PAGE), MOST_ARENA_BYTES - PAGE);
+    const arena = this.#newArena(0);
+    if (!arena) throw new OutOfMemory(Arena.overhead(crew.places), "an engine");
+    this.#adopt(arena);
     abandoned.register(this, this.pool);
   }
 
@@ -52,8 +57,12 @@ export class Runtime {
     return this.arenas.length === 0;
   }
 
+  get notes(): string[] {
+    return [this.pool.crew.note, this.#memoryNote].filter((note) => note !== undefined);
+  }
+
   get hasQuickSubnormals(): boolean {
-    this.quickSubnormals ??= multipliesSubnormalsQuickly(this.module, this.arenas[0].memory);
+    this.quickSubnormals ??= multipliesSubnormalsQuickly(this.kernels.module, this.arenas[0].memory);
     return this.quickSubnormals;
   }
 
@@ -65,38 +74,66 @@ export class Runtime {
     return allocation;
   }
 
+  /** For the owner. The memory is reused once its other users have released it too. */
   free(allocation: Allocation): void {
     if (this.isDisposed) return;
     this.#forgotten.unregister(allocation);
-    this.arenas[allocation.arena].free(allocation.address, allocation.bytes);
     this.bytesInUse -= allocation.bytes;
+    this.release(allocation);
+  }
+
+  release(allocation: Allocation): void {
+    if (--allocation.users === 0) this.arenas[allocation.arena]?.free(allocation.address);
   }
 
   dispose(): void {
+    this.background.stop();
     this.pool.stop();
     this.arenas.length = 0;
     this.bytesInUse = 0;
   }
 
-  #placeInAny(bytes: number): Allocation {
-    const headroom = this.#settings.arenaBytes * HEADROOM;
-    for (const arena of this.arenas) {
-      const address = arena.allocate(bytes, headroom);
-      if (address !== undefined) return { arena: arena.index, address, bytes };
-    }
-    const arena = this.#newArena();
-    const address = arena.allocate(bytes, headroom);
-    if (address === undefined) throw outOfMemory(bytes, "a tensor");
-    this.#adopt(arena);
-    return { arena: arena.index, address, bytes };
+  /** The largest tensor that fits in an arena. */
+  #room(capacity: number): number {
+    return capacity * (1 - HEADROOM) - Arena.overhead(this.pool.crew.places);
   }
 
-  #newArena(): Arena {
-    return new Arena(this.arenas.length, this.#settings.threads, this.#settings.arenaBytes);
+  #placeInAny(bytes: number): Allocation {
+    const room = this.#room(this.#arenaBytes);
+    if (bytes > room) throw new OutOfMemory(bytes, `a tensor, which may take at most ${room}. Split it by rows`);
+    const placeIn = (arena: Arena): Allocation | undefined => {
+      const address = arena.allocate(bytes, arena.capacity * HEADROOM);
+      return address === undefined ? undefined : { arena: arena.index, address, bytes, users: 1 };
+    };
+    for (const arena of this.arenas) {
+      const allocation = placeIn(arena);
+      if (allocation) return allocation;
+    }
+    const arena = this.#newArena(bytes);
+    const allocation = arena && placeIn(arena);
+    if (!allocation) throw new OutOfMemory(bytes, "a tensor");
+    this.#adopt(arena);
+    return allocation;
+  }
+
+  /** The largest that the host will give, if it has room for a tensor of `bytes`. */
+  #newArena(bytes: number): Arena | undefined {
+    const fits = (capacity: number): boolean => capacity >= LEAST_ARENA_BYTES && this.#room(capacity) >= bytes;
+    for (let capacity = this.#arenaBytes; fits(capacity); capacity = PAGE * Math.ceil(capacity / PAGE / 2)) {
+      try {
+        return new Arena(this.arenas.length, this.pool.crew.places, capacity, this.kernels.isShared);
+      } catch {
+        // Hosts differ in what they throw for this.
+      }
+    }
+    return undefined;
   }
 
   #adopt(arena: Arena): void {
     this.pool.addArena(arena);
     this.arenas.push(arena);
+    if (arena.capacity === this.#arenaBytes) return;
+    const [got, wanted, room] = [arena.capacity, this.#arenaBytes, this.#room(arena.capacity)].map(mebibytes);
+    this.#memoryNote = `Using a memory of ${got}, for tensors of up to ${room}: the host refused one of ${wanted}.`;
   }
 }

@@ -1,8 +1,8 @@
 // How threads share a job. This file and worker.ts are all that a worker runs.
 //
-// Every tile of every job has a ticket, from one ever-rising sequence. The caller publishes a job by moving END on, and
-// any thread claims a tile by moving NEXT on. A job cannot end while a claimed tile is unfinished, so a thread that wins
-// a ticket knows that the description it has just read belongs to that ticket.
+// Every tile in a lane has a ticket, from one ever-rising sequence. The caller publishes a job by moving END on, and any
+// thread claims a tile by moving NEXT on. A job is not replaced while it has tickets left, so a thread that wins a ticket
+// knows that the description it has just read belongs to that ticket.
 
 export const KERNELS = [
   "encode",
@@ -19,62 +19,65 @@ export const KERNELS = [
   "measureColumns",
   "prepare",
   "multiply",
+  "probe",
 ] as const;
 export type KernelName = (typeof KERNELS)[number];
 export type Kernel = (job: number, tile: number, scratch: number) => void;
 
-/** Indices into the shared Int32Array. Counters that threads fight over have a cache line each. */
-export const Control = {
+/** Entries of the control array in a cache line. Words that threads fight over have one each. */
+const LINE = 32;
+
+/** Where each lane's fields begin in the control array. Workers serve the foreground first. */
+export const FOREGROUND: number = LINE;
+export const BACKGROUND: number = 4 * LINE;
+export const Lane = {
   NEXT: 0,
-  DONE: 32,
-  END: 64,
-  FIRST: 65,
-  KERNEL: 66,
-  JOB: 67,
-  ARENA: 68,
+  END: LINE,
+  FIRST: LINE + 1,
+  KERNEL: LINE + 2,
+  RECORD: LINE + 3,
+  ARENA: LINE + 4,
   /** How often that arena's memory has grown. */
-  GROWTHS: 69,
-  SLEEPERS: 96,
-  CALLER_WAITS: 97,
-  FAILED: 98,
-  LENGTH: 128,
+  GROWTHS: LINE + 5,
+  /** Changes when there is work for those who sleep on it. The foreground's rings for both lanes. */
+  BELL: LINE + 6,
+  SLEEPERS: 2 * LINE,
 } as const;
+/** Nonzero while the caller sleeps on a worker's state. */
+export const CALLER_WAITS = 0;
+
+/** A worker's state is one of these, or the lane in which it holds a tile, negated if the tile threw. */
+export const IDLE = 0;
+export const DISMISSED = 1;
+
+/** The index of a worker's state. Workers count from 1, and the array ends with the last one's line. */
+export function stateOf(worker: number): number {
+  return (6 + worker) * LINE;
+}
 
 /** A thread's instance of the kernels over one memory. */
 export interface Seat {
-  readonly memory: WebAssembly.Memory;
   readonly kernels: readonly Kernel[];
   readonly scratch: number;
-  growths: number;
 }
 
 export function takeSeat(module: WebAssembly.Module, memory: WebAssembly.Memory, scratch: number): Seat {
   const { exports } = new WebAssembly.Instance(module, { env: { memory } });
-  return { memory, kernels: KERNELS.map((name) => exports[name] as Kernel), scratch, growths: 0 };
+  return { kernels: KERNELS.map((name) => exports[name] as Kernel), scratch };
 }
 
-/** Runs tiles until none is left. Returns false instead if the job is in an arena where the thread has no seat yet. */
-export function runTiles(control: Int32Array, seats: readonly Seat[]): boolean {
-  for (;;) {
-    const ticket = Atomics.load(control, Control.NEXT);
-    const end = Atomics.load(control, Control.END);
-    if (ticket === end) return true;
-    const seat = seats[Atomics.load(control, Control.ARENA)];
-    if (seat === undefined) return false;
-    if (Atomics.compareExchange(control, Control.NEXT, ticket, ticket + 1) !== ticket) continue;
-    try {
-      if (seat.growths !== control[Control.GROWTHS]) {
-        // Engines that check bounds keep the memory's size per thread. This refreshes it.
-        seat.memory.grow(0);
-        seat.growths = control[Control.GROWTHS];
-      }
-      seat.kernels[control[Control.KERNEL]](control[Control.JOB], (ticket - control[Control.FIRST]) | 0, seat.scratch);
-    } catch {
-      Atomics.store(control, Control.FAILED, 1);
-    }
-    const isLast = ((Atomics.add(control, Control.DONE, 1) + 1) | 0) === end;
-    if (isLast && Atomics.load(control, Control.CALLER_WAITS) !== 0) Atomics.notify(control, Control.DONE);
-  }
+export function nextTicket(control: Int32Array, lane: number): number | undefined {
+  const ticket = Atomics.load(control, lane + Lane.NEXT);
+  return ticket === Atomics.load(control, lane + Lane.END) ? undefined : ticket;
+}
+
+/** Runs a ticket's tile, unless another thread claims it first. */
+export function tryTicket(control: Int32Array, lane: number, ticket: number, seat: Seat): void {
+  const kernel = control[lane + Lane.KERNEL];
+  const record = control[lane + Lane.RECORD];
+  const tile = (ticket - control[lane + Lane.FIRST]) | 0;
+  if (Atomics.compareExchange(control, lane + Lane.NEXT, ticket, ticket + 1) !== ticket) return;
+  seat.kernels[kernel](record, tile, seat.scratch);
 }
 
 /** Spins while `control[index]` is `value`, for about `milliseconds` at most. Returns whether it changed. */
@@ -95,5 +98,8 @@ export interface SeatMessage {
   readonly module: WebAssembly.Module;
   readonly memory: WebAssembly.Memory;
   readonly scratch: number;
+  readonly state: number;
+  /** The lanes that it serves, the most urgent first. */
+  readonly lanes: readonly number[];
   readonly spinMilliseconds: number;
 }

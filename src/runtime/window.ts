@@ -1,5 +1,6 @@
 import type { Arena } from "./arena.ts";
 import type { Frame } from "./frame.ts";
+import { inPieces, type Steps } from "./steps.ts";
 
 /** Kernels cannot see a caller's array. A window holds one stretch of it at a time in an arena. */
 export class Window {
@@ -27,16 +28,29 @@ export class Window {
     return this;
   }
 
-  copyIn(): this {
-    this.#arena.bytes.set(this.#stretch(), this.address);
-    return this;
+  get length(): number {
+    return this.#end - this.#begin;
   }
 
-  copyOut(): void {
-    this.#stretch().set(this.#arena.bytes.subarray(this.address, this.address + this.#end - this.#begin));
+  /** Copies the stretch, or a part of it. */
+  copyIn(begin = 0, end: number = this.length): void {
+    this.#arena.bytes.set(this.#part(begin, end), this.address + begin);
   }
 
-  #stretch(): Uint8Array {
-    return new Uint8Array(this.#array.buffer, this.#array.byteOffset + this.#begin, this.#end - this.#begin);
+  copyOut(begin = 0, end: number = this.length): void {
+    this.#part(begin, end).set(this.#arena.bytes.subarray(this.address + begin, this.address + end));
+  }
+
+  /** `copyIn`, for a stretch that may be long. */
+  fill(): Steps {
+    return inPieces(this.length, 1, (begin, end) => this.copyIn(begin, end));
+  }
+
+  drain(): Steps {
+    return inPieces(this.length, 1, (begin, end) => this.copyOut(begin, end));
+  }
+
+  #part(begin: number, end: number): Uint8Array {
+    return new Uint8Array(this.#array.buffer, this.#array.byteOffset + this.#begin + begin, end - begin);
   }
 }
