@@ -2,93 +2,27 @@
 
 import { describe, expect, test } from "vitest";
 import { ELEMENT_NAMES, ELEMENTS, valueTable } from "../src/formats/elements.ts";
-import { FORMATS } from "../src/formats/formats.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";
 import { readFixture } from "./support/fixtures.ts";
+import {
+  allCases,
+  casesOf,
+  encodings,
+  expectCase,
+  expectCodes,
+  expectElement,
+  expectParts,
+  expectValues,
+  MX_FILES,
+} from "./support/vectors.ts";
 
 const read = (file) => readFixture(`conformance/${file}.safetensors`);
 const products = await read("matmul");
 const elements = await read("elements");
 
-const MX_FILES = Object.values(FORMATS)
-  .filter(({ scaling }) => scaling === "e8m0")
-  .map((format) => [format, format.name === "mxfp4" ? "mxfp4_e2m1" : format.name.replace("-", "_")]);
-
-/** The file and the variant that each set of options must match. */
-const VARIANTS = [
-  ...MX_FILES.flatMap(([{ name, scaleRules }, file]) =>
-    scaleRules.filter((scale) => scale !== "search").map((scale) => [file, scale, { format: name, scale }]),
-  ),
-  ["nvfp4", "modelopt", { format: "nvfp4" }],
-  ["hif4", "gcc", { format: "hif4" }],
-  ["q8_0", "gguf", { format: "q8_0" }],
-  ...[1, 128].flatMap((rows) => [
-    ["fp8_block", `${rows}x128_div`, { format: "fp8-e4m3", scale: "deepseek", block: [rows, 128] }],
-    ["fp8_block", `${rows}x128_ue8m0`, { format: "fp8-e4m3", scale: "ue8m0", block: [rows, 128] }],
-  ]),
-  ...["e4m3", "e5m2"].flatMap((type) =>
-    ["tensor", "row"].map((block) => ["fp8_scaled", `${type}_${block}`, { format: `fp8-${type}`, block }]),
-  ),
-];
-
-/** A unit's four bytes, from its scale code and a byte for each flag. */
-function hif4Scales(field) {
-  const byteOf = (flags, index) =>
-    flags.subarray(8 * index, 8 * index + 8).reduce((byte, flag, bit) => byte | (flag << bit), 0);
-  const [octets, quads] = [field("e1_8"), field("e1_16")];
-  return Uint8Array.from(
-    [...field("scales")].flatMap((code, unit) => [
-      code,
-      byteOf(octets, unit),
-      byteOf(quads, 2 * unit),
-      byteOf(quads, 2 * unit + 1),
-    ]),
-  );
-}
-
-async function casesOf([file, variant, options]) {
-  const tensors = await read(file);
-  const names = Object.keys(tensors).filter((name) => name.endsWith(`.${variant}.codes`));
-  return names.map((name) => {
-    const field = (suffix) => tensors[name.replace(/codes$/, suffix)]?.data;
-    const { data: x, shape } = tensors[`${name.split(".")[0]}.x`];
-    const [codes, dequant, global] = ["codes", "dequant", "global"].map(field);
-    const scales = file === "hif4" ? hif4Scales(field) : field("scales");
-    return { title: `${file} ${name}`, options, x, shape, codes, scales, dequant, tensorScale: global?.[0] };
-  });
-}
-
-const CASES = (await Promise.all(VARIANTS.map(casesOf))).flat();
-
-/** An NVFP4 zero may have either sign. */
-function expectValues(got, { options, dequant }) {
-  const normal = (values) => (options.format === "nvfp4" ? values.map((value) => value + 0) : values);
-  expectSame(normal(got), normal(dequant));
-}
-
-function expectParts(parts, { codes, scales, dequant, tensorScale }) {
-  expectSame(parts.scales, scales);
-  expect(parts.tensorScale).toBe(tensorScale);
-  const outsideNanBlocks = (all) => all.filter((_, i) => !Number.isNaN(dequant[i]));
-  expectSame(outsideNanBlocks(reference.unpackCodes(parts)), outsideNanBlocks(codes));
-}
-
-/** The vectors' inputs and codes for each way of overflowing. */
-function encodings(name) {
-  const field = (suffix) => elements[`${name}.${suffix}`]?.data;
-  if (name !== "e8m0")
-    return { inputs: field("in"), saturate: field("code_sat"), special: field("code") ?? field("code_sat") };
-  const [inputs, special] = [field("in"), field("code_nearest")];
-  return { inputs, special, saturate: special.map((code, i) => (Number.isNaN(inputs[i]) ? 255 : Math.min(code, 254))) };
-}
-
-/** Any code that means NaN will do for another. */
-function expectCodes(name, got, want) {
-  const meaning = (code) => (Number.isNaN(elements[`${name}.decode`].data[code]) ? Number.NaN : code);
-  expectSame(Array.from(got, meaning), Array.from(want, meaning));
-}
+const CASES = await allCases(read);
 
 test("every case of every variant is found", () => {
   const counts = {
@@ -115,14 +49,16 @@ test.each(ELEMENT_NAMES)("the record of %s", (name) => {
 
 test.each(ELEMENT_NAMES.filter((name) => name in reference.TYPES))("the reference: %s", (name) => {
   const type = reference.TYPES[name];
-  const { inputs, saturate, special } = encodings(name);
+  const { inputs, saturate, special } = encodings(elements, name);
   expectSame(type.values, elements[`${name}.decode`].data);
   expectCodes(
+    elements,
     name,
     Array.from(inputs, (value) => reference.encode(value, type)),
     saturate,
   );
   expectCodes(
+    elements,
     name,
     Array.from(inputs, (value) => reference.encode(value, type, false)),
     special,
@@ -154,23 +90,21 @@ test("every product is found", () => {
 
 describe.each(await startEngines(1))("$name", ({ engine }) => {
   test.each(ELEMENT_NAMES)("encode and decode %s", (name) => {
-    const { inputs, saturate, special } = encodings(name);
-    expectCodes(name, engine.encode(inputs, name), saturate);
-    expectCodes(name, engine.encode(inputs, name, { overflow: "special" }), special);
-
-    const values = elements[`${name}.decode`].data;
-    const codes = saturate.constructor.from(values.keys());
-    expectSame(engine.decode(codes, name), values);
-    expectCodes(name, engine.encode(values, name, { overflow: "special" }), codes);
+    expectElement(engine, elements, name);
   });
 
   test.each(["bf16", "f16"])("%s as a format", (format) => {
-    const { inputs, special } = encodings(format);
-    expectCodes(format, engine.quantize(inputs, { shape: [inputs.length], format }).toParts().elements, special);
+    const { inputs, special } = encodings(elements, format);
+    expectCodes(
+      elements,
+      format,
+      engine.quantize(inputs, { shape: [inputs.length], format }).toParts().elements,
+      special,
+    );
   });
 
   test("hif8 as a format, with no scale", () => {
-    const { inputs, saturate } = encodings("hif8");
+    const { inputs, saturate } = encodings(elements, "hif8");
     const isKept = (_, i) => Number.isFinite(inputs[i]);
     const values = inputs.filter(isKept);
     const tensor = engine.quantize(values, { shape: [values.length], format: "hif8", scale: "none" });
@@ -178,13 +112,7 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
   });
 
   test.each(CASES)("$title", (vector) => {
-    const { options, shape, x, codes, scales, tensorScale } = vector;
-    const tensor = engine.quantize(x, { shape, ...options });
-    expectParts(tensor.toParts(), vector);
-    expectValues(tensor.dequantize(), vector);
-    const { format, block } = options;
-    const elements = reference.packCodes(format, codes, shape[1]);
-    expectValues(engine.fromParts({ format, shape, block, elements, scales, tensorScale }).dequantize(), vector);
+    expectCase(engine, vector);
   });
 
   test("HiF4's metadata is in CANN's order", async () => {
@@ -195,7 +123,7 @@ describe.each(await startEngines(1))("$name", ({ engine }) => {
   });
 
   test("NVFP4's search is no worse than the sweep in any block", async () => {
-    const sweeps = await casesOf(["nvfp4", "sweep", { format: "nvfp4" }]);
+    const sweeps = await casesOf(read, ["nvfp4", "sweep", { format: "nvfp4" }]);
     expect(sweeps).toHaveLength(11);
     for (const { x, shape, dequant, tensorScale } of sweeps) {
       const tensor = engine.quantize(x, { shape, format: "nvfp4", scale: "search" });

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { createEngine, ELEMENTS, valueTable } from "../src/index.ts";
 import { hasRelaxedSimd } from "./support/engines.ts";
@@ -41,6 +42,11 @@ const CASES = [
     RangeError,
     `values[5] (row 1, column 2) must be finite for ${format}, got Infinity`,
   ]),
+  [
+    () => engine.fromParts({ format: "bf16", shape: [2 ** 16, 2 ** 15], elements: new Uint16Array(2 ** 31) }),
+    RangeError,
+    "4294967296 bytes for a tensor, which may take at most 375",
+  ],
   [() => ELEMENTS.e4m3.decode(-1), RangeError, "code must be an integer from 0 to 255 for e4m3, got -1"],
   [() => valueTable("e4m4"), TypeError, 'or its name such as "e4m3", got "e4m4"'],
   [() => engine.encode(ones(1), ELEMENTS.e4m3), TypeError, "got a record: pass its name"],
@@ -158,11 +164,18 @@ test("a failed quantize frees its memory", () => {
   expect(engine.info.bytesInUse).toBe(before);
 });
 
+const PLAIN_FILE = readFileSync(new URL("../dist/wasm/plain.wasm", import.meta.url));
+
 test.each([
   [{ threads: 0 }, "threads must be an integer from 1 to 256, got 0"],
   [{ threads: "2" }, 'got "2"'],
   [{ simd: "avx" }, "simd must be one of"],
   [{ thread: 2 }, 'options has no "thread"'],
+  [{ memoryBytes: 1024 }, "memoryBytes must be an integer from 16777216 to 4294967296, got 1024"],
+  [{ workerUrl: 1 }, "workerUrl must be a string or a URL, got 1"],
+  [{ module: PLAIN_FILE.subarray(0, 4) }, "module must be a WebAssembly.Module, got a Buffer"],
+  [{ module: new WebAssembly.Module(PLAIN_FILE.subarray(0, 8)) }, "one of this version's narrowfloat/wasm/ files"],
+  [{ module: new WebAssembly.Module(PLAIN_FILE), simd: "relaxed" }, 'simd must be "auto" or that of module, "plain"'],
 ])("createEngine(%j)", async (options, message) => {
   await expect(createEngine(options)).rejects.toThrow(message);
 });

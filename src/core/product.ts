@@ -48,15 +48,15 @@ export interface ProductRequest {
   readonly isAsync: boolean;
 }
 
-/** Working memory for a slab: what is aimed at, and what a slab of `TILE_ROWS` long rows may take. */
-const SLAB_BYTES = [2 ** 22, 2 ** 27];
+/** The working memory that a slab aims at. `TILE_ROWS` long rows may take all that the arena allows. */
+const SLAB_BYTES = 2 ** 22;
 const PAGE_BYTES = 4096;
 /** Values of a new `out` whose pages the caller can fetch in a few milliseconds. */
 const MOST_ASYNC_TOUCHED = 2 ** 21;
 
-function slabRows(m: number, { rows, blocks }: MatrixLayout): number {
+function slabRows(m: number, { rows, blocks }: MatrixLayout, mostBytes: number): number {
   const rowBytes = 4 * rows + 10 * blocks * BLOCK;
-  const [usual, most] = SLAB_BYTES.map((bytes) => Math.floor(bytes / rowBytes));
+  const [usual, most] = [SLAB_BYTES, mostBytes].map((bytes) => Math.floor(bytes / rowBytes));
   const limit = Math.max(1, Math.min(most, TILE_ROWS * Math.max(1, Math.floor(usual / TILE_ROWS))));
   if (m <= limit) return m;
   const even = Math.ceil(m / Math.ceil(m / limit));
@@ -273,7 +273,7 @@ function* runSlabs(whole: Frame, request: ProductRequest): Steps {
   if (weights.layout.rows % PANEL !== 0) record.lastPanel = yield* gatherLastPanel(whole, weights, record.weights);
   if (x instanceof StoredMatrix) record.coded = yield* x.bringTo(whole);
   if (bias) record.bias = yield* stageBias(whole, bias);
-  const slab = slabRows(m, weights.layout);
+  const slab = slabRows(m, weights.layout, whole.arena.slabBytes);
   for (let first = 0; first < m; first += slab) yield* runSlab(whole.nextInner(), record, request, slab, first);
 }
 

@@ -145,16 +145,18 @@ class Slab {
   }
 }
 
-function slabBlocks({ threads }: Pool, plan: WalkPlan): number {
+function slabBlocks({ threads }: Pool, arena: Arena, plan: WalkPlan): number {
   if (plan.rows === undefined && plan.otherRows === undefined) return Infinity;
-  if (plan.share !== undefined && threads > 1) return BACKGROUND_SLAB_TILES * TILE_BLOCKS;
-  return (plan.isSerial ? 1 : threads) * SLAB_TILES * TILE_BLOCKS;
+  const isInBackground = plan.share !== undefined && threads > 1;
+  const tiles = isInBackground ? BACKGROUND_SLAB_TILES : (plan.isSerial ? 1 : threads) * SLAB_TILES;
+  const tileBytes = TILE_BLOCKS * ((plan.rows?.blockBytes ?? 0) + (plan.otherRows?.blockBytes ?? 0));
+  return TILE_BLOCKS * Math.min(tiles, Math.floor(arena.slabBytes / 2 / tileBytes));
 }
 
 function* walkSlabs(pool: Pool, frame: Frame, plan: WalkPlan): Steps {
   const { first, end } = plan;
   if (first === end) return;
-  const blocks = Math.min(end - first, slabBlocks(pool, plan));
+  const blocks = Math.min(end - first, slabBlocks(pool, frame.arena, plan));
   let current = new Slab(frame, plan, blocks);
   if (pool.threads === 1 || blocks === end - first) {
     for (let start = first; start < end; ) {

@@ -2,6 +2,7 @@ import type { Element } from "../formats/elements.ts";
 import { CODECS_END, codecAddress, storeCodec } from "./codecs.ts";
 import { FreeList } from "./free-list.ts";
 import { SCRATCH_BYTES } from "./generated.ts";
+import { tellCollector } from "./host.ts";
 
 export const PAGE = 65536;
 const FIRST_SCRATCH = Math.ceil(CODECS_END / PAGE) * PAGE;
@@ -9,6 +10,9 @@ const ALIGNMENT = 64;
 const STACK_BYTES = 16 * PAGE;
 /** Kernels read a little past the ends of their inputs, so this much always follows the last allocation. */
 const OVERRUN = PAGE;
+
+/** Tensors leave this share of an arena free, for the working memory of calls. */
+const HEADROOM = 1 / 8;
 
 export function align(bytes: number): number {
   return Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
@@ -27,6 +31,7 @@ export class Arena {
   stackTop: number;
   stackEnd: number;
   readonly capacity: number;
+  readonly #isShared: boolean;
   readonly #heap: FreeList;
   /** The size of each allocation that may be reused, by address. */
   readonly #lent = new Map<number, number>();
@@ -38,6 +43,7 @@ export class Arena {
     this.stackTop = this.scratch(places);
     this.stackEnd = this.stackTop + STACK_BYTES;
     this.capacity = capacity;
+    this.#isShared = shared;
     this.#heap = new FreeList(this.stackEnd, capacity - OVERRUN);
     this.memory = new WebAssembly.Memory({ initial: Arena.overhead(places) / PAGE, maximum: capacity / PAGE, shared });
     this.#view();
@@ -46,6 +52,20 @@ export class Arena {
   /** The bytes that are not heap, with scratch memory for so many threads. */
   static overhead(places: number): number {
     return FIRST_SCRATCH + places * SCRATCH_BYTES + STACK_BYTES + OVERRUN;
+  }
+
+  /** The largest tensor that fits in an arena. */
+  static room(places: number, capacity: number): number {
+    return capacity * (1 - HEADROOM) - Arena.overhead(places);
+  }
+
+  get headroom(): number {
+    return this.capacity * HEADROOM;
+  }
+
+  /** What a call's slabs may take. An async call and another may both be under way, and need more than slabs. */
+  get slabBytes(): number {
+    return this.headroom / 4;
   }
 
   scratch(thread: number): number {
@@ -93,6 +113,7 @@ export class Arena {
       }
       this.growths++;
       this.#view();
+      if (this.#isShared) tellCollector(this.bytes.length - size);
       return true;
     }
     return false;

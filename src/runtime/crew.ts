@@ -1,6 +1,6 @@
 import type { Arena } from "./arena.ts";
 import { BUILD_ID } from "./generated.ts";
-import { coreCount, startThread, type Thread } from "./host.ts";
+import { coreCount, startThread, type Thread, tellCollector } from "./host.ts";
 import { BACKGROUND, DISMISSED, FOREGROUND, Lane, type SeatMessage, stateOf } from "./tiles.ts";
 
 /** Long enough to bridge the gap between one call and the next. Waking a sleeper costs tens of microseconds. */
@@ -93,17 +93,18 @@ export class Crew {
   }
 
   stop(): void {
-    this.#release(this.members);
+    const bytes = this.#seats.reduce((sum, [, arena]) => sum + arena.bytes.length, 0);
+    if (this.members.length > 0) this.#release(this.members).then(() => tellCollector(bytes));
     this.#seats = [];
   }
 
-  #release(leaving: readonly Member[]): void {
+  #release(leaving: readonly Member[]): Promise<unknown> {
     for (const { state } of leaving) this.spoiled.add(Math.abs(Atomics.exchange(this.control, state, DISMISSED)));
     // Browsers take seconds to stop a worker that is asleep.
     this.ring(BACKGROUND, Infinity);
-    for (const { thread } of leaving) thread.stop();
     this.#setMembers(this.members.filter((member) => !leaving.includes(member)));
     this.onNews();
+    return Promise.allSettled(leaving.map(({ thread }) => thread.stop()));
   }
 
   #setMembers(members: readonly Member[]): void {

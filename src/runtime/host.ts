@@ -4,7 +4,8 @@ import { WORKER_SOURCE } from "./generated.ts";
 
 export interface Thread {
   send(message: unknown): void;
-  stop(): void;
+  /** Resolves when the thread has let go of its memories. */
+  stop(): Promise<unknown>;
 }
 
 export interface ThreadListener {
@@ -49,6 +50,25 @@ export function nextTurn(): Promise<unknown> {
   });
 }
 
+/** A buffer of this size starts a full collection, where a smaller one starts only a minor one. */
+const WEIGHTY_BYTES = 2 ** 28;
+let uncountedBytes = 0;
+
+/**
+ * V8 does not count shared memory when it decides to collect garbage, so gigabytes of it may lie dead for good. An
+ * ordinary buffer is counted, and takes no pages as it is never touched.
+ */
+export function tellCollector(sharedBytes: number): void {
+  uncountedBytes += sharedBytes;
+  if (uncountedBytes < WEIGHTY_BYTES / 2) return;
+  uncountedBytes = 0;
+  try {
+    new ArrayBuffer(WEIGHTY_BYTES);
+  } catch {
+    // The host has collected all that it can before it fails.
+  }
+}
+
 function startNodeThread(
   { Worker }: typeof import("node:worker_threads"),
   url: string | URL | undefined,
@@ -61,7 +81,7 @@ function startNodeThread(
   worker.on("error", (error) => onFailure(String(error)));
   worker.on("exit", () => onFailure("it exited"));
   worker.unref();
-  return { send: (message) => worker.postMessage(message), stop: () => void worker.terminate() };
+  return { send: (message) => worker.postMessage(message), stop: async () => worker.terminate() };
 }
 
 let blobUrl: string | undefined;
@@ -77,7 +97,12 @@ function startWebThread(url: string | URL | undefined, { onMessage, onFailure }:
     event.preventDefault();
     onFailure(event.message || refusal);
   };
-  return { send: (message) => worker.postMessage(message), stop: () => worker.terminate() };
+  const stop = (): Promise<unknown> => {
+    worker.terminate();
+    // Browsers do not say when it has ended.
+    return new Promise((resolve) => setTimeout(resolve, 100));
+  };
+  return { send: (message) => worker.postMessage(message), stop };
 }
 
 /** Node's workers are preferred wherever they exist, as only they can let the process exit. */

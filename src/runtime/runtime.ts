@@ -17,8 +17,6 @@ export interface Allocation {
 
 export const MOST_ARENA_BYTES: number = 2 ** 32;
 export const LEAST_ARENA_BYTES: number = 2 ** 24;
-/** Tensors leave this share of each arena free, for the working memory of calls. */
-const HEADROOM = 1 / 8;
 
 const abandoned = new FinalizationRegistry<Pool>((pool) => pool.stop());
 
@@ -93,16 +91,15 @@ export class Runtime {
     this.bytesInUse = 0;
   }
 
-  /** The largest tensor that fits in an arena. */
   #room(capacity: number): number {
-    return capacity * (1 - HEADROOM) - Arena.overhead(this.pool.crew.places);
+    return Arena.room(this.pool.crew.places, capacity);
   }
 
   #placeInAny(bytes: number): Allocation {
     const room = this.#room(this.#arenaBytes);
     if (bytes > room) throw new OutOfMemory(bytes, `a tensor, which may take at most ${room}. Split it by rows`);
     const placeIn = (arena: Arena): Allocation | undefined => {
-      const address = arena.allocate(bytes, arena.capacity * HEADROOM);
+      const address = arena.allocate(bytes, arena.headroom);
       return address === undefined ? undefined : { arena: arena.index, address, bytes, users: 1 };
     };
     for (const arena of this.arenas) {

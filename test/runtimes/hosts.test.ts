@@ -1,0 +1,44 @@
+// One suite in every runtime, against the packed package.
+
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { buildSync } from "esbuild";
+import { expect, inject, test } from "vitest";
+import { HOSTS } from "../hosts/hosts.ts";
+import { runIn } from "../hosts/launch.ts";
+import { fixturePath } from "../support/fixtures.ts";
+import { writeFaultyWorkers } from "./faulty-workers.ts";
+
+const { folder } = inject("app");
+cpSync(fixturePath("conformance"), join(folder, "conformance"), { recursive: true });
+writeFaultyWorkers(folder);
+buildSync({
+  entryPoints: [join(import.meta.dirname, "suite/main.ts")],
+  outfile: join(folder, "suite.js"),
+  bundle: true,
+  format: "esm",
+  target: "es2022",
+});
+
+const RUNS = Object.values(HOSTS).flatMap((host) => [
+  { host, how: "cold", isEnduring: !host.isEmulated },
+  { host, how: "optimized", isOptimized: true },
+  ...(host.isBrowser
+    ? [
+        { host, how: "cold, in a worker", isInWorker: true },
+        { host, how: "optimized, in a worker", isInWorker: true, isOptimized: true },
+        { host, how: "not isolated", headers: {} },
+      ]
+    : []),
+]);
+
+let firstHash = "";
+
+test.each(RUNS)("$host.name: $how", async ({ host, isEnduring, ...options }) => {
+  const { info, passed, failed, hash } = await runIn(host, folder, "suite.js", { isEnduring }, options);
+  expect(failed).toEqual([]);
+  expect(passed.length).toBeGreaterThanOrEqual(19);
+  expect([info.simd, info.threads]).toEqual([host.hasRelaxedSimd ? "relaxed" : "plain", options.headers ? 1 : 2]);
+  firstHash ||= hash;
+  expect(hash).toBe(firstHash);
+});
