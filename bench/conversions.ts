@@ -1,11 +1,11 @@
 // On one thread: every conversion against a plain copy of the same values.
 
+import { gaussian } from "../dist/bench/random.js";
+import { RelativeError } from "../dist/bench/statistics.js";
+import { race, type Task } from "../dist/bench/timing.js";
 import { createEngine, ELEMENTS, type ElementName, type Engine, FORMATS } from "../dist/index.js";
-import { gaussian } from "../src/cli/random.ts";
-import { RelativeError } from "../src/cli/statistics.ts";
 import { nameOf, RECIPES } from "./formats.ts";
 import type { Score } from "./goals.ts";
-import { race, type Task } from "./timing.ts";
 
 const SIZE = 4096;
 const GOALS = { encode: 0.2, decode: 0.35, quantize: 0.15, dequantize: 0.35, search: 1 / 20 };

@@ -1,14 +1,15 @@
 // Every other format's products, beside onnxruntime-web's f32.
 
+import { type Cell, measureCell, shareOfLimit } from "../dist/bench/cell.js";
+import type { Packed } from "../dist/bench/contender.js";
+import type { Limits } from "../dist/bench/limits.js";
+import { packOurs } from "../dist/bench/ours.js";
+import { gaussian, seededUniform } from "../dist/bench/random.js";
 import { createEngine, FORMATS, type Format, type QuantizeOptions, valueTable } from "../dist/index.js";
-import { gaussian, seededUniform } from "../src/cli/random.ts";
-import { type Cell, measureCell, PEERS, SHAPES } from "./cell.ts";
-import type { Packed } from "./contender.ts";
 import { FP4_FORMATS } from "./fp4.ts";
-import { MEMORY_BOUND, type Score, shareOfLimit } from "./goals.ts";
-import type { Limits } from "./limits.ts";
-import { packOurs } from "./ours.ts";
+import { MEMORY_BOUND, type Score } from "./goals.ts";
 import { onnxruntime } from "./peers/onnxruntime.ts";
+import { PEERS, SHAPES } from "./workload.ts";
 
 type Recipe = Omit<QuantizeOptions, "shape">;
 

@@ -1,14 +1,16 @@
 // MXFP4 and NVFP4 in every mode, beside all the peers.
 
+import { type Cell, measureCell } from "../dist/bench/cell.js";
+import type { Peer } from "../dist/bench/contender.js";
+import { packOurs } from "../dist/bench/ours.js";
+import { gaussian } from "../dist/bench/random.js";
 import { createEngine, type FormatName } from "../dist/index.js";
-import { gaussian } from "../src/cli/random.ts";
-import { type Cell, measureCell, PEERS, SHAPES } from "./cell.ts";
-import type { Peer } from "./contender.ts";
-import { MODES, packOurs } from "./ours.ts";
+import { activationsOf, MODES, multiply } from "./modes.ts";
+import { PEER_FILES } from "./peers/files.ts";
 import { liteRtInt4 } from "./peers/litert.ts";
 import { onnxruntime } from "./peers/onnxruntime.ts";
+import { PEERS, ROW_COUNTS, SHAPES } from "./workload.ts";
 
-export const ROW_COUNTS = [1, 8, 128];
 export const FP4_FORMATS: readonly FormatName[] = ["mxfp4", "nvfp4"];
 /** Ours again on one thread, in a run on several. */
 export const ALONE = " on one thread";
@@ -22,7 +24,7 @@ export async function measureFp4(
 ): Promise<Cell[]> {
   const ort = onnxruntime(threads);
   const peers: [string, Peer][] = [[PEERS.f32, ort.f32]];
-  if (isRelaxed) peers.push([PEERS.liteRt, await liteRtInt4(threads)], [PEERS.nBits, ort.nBits]);
+  if (isRelaxed) peers.push([PEERS.liteRt, await liteRtInt4(threads, PEER_FILES)], [PEERS.nBits, ort.nBits]);
 
   const cells: Cell[] = [];
   for (const [n, k] of SHAPES) {
@@ -31,7 +33,11 @@ export async function measureFp4(
     const [engine, alone] = [await createEngine({ threads }), await createEngine({ threads: 1 })];
     for (const format of FP4_FORMATS) {
       const inMode = packOurs(engine, engine.quantize(matrix.values, { shape: [n, k], format }));
-      for (const mode of isRelaxed ? MODES : (["auto"] as const)) contenders.set(`${format} ${mode}`, inMode(mode));
+      for (const mode of isRelaxed ? MODES : (["auto"] as const))
+        contenders.set(
+          `${format} ${mode}`,
+          inMode(activationsOf(mode, format), (x, w) => multiply(engine, mode, x, w)),
+        );
     }
     if (threads > 1 && isRelaxed) {
       const inMode = packOurs(alone, alone.quantize(matrix.values, { shape: [n, k], format: "mxfp4" }));

@@ -1,8 +1,9 @@
 // MXFP4's and NVFP4's speed goals, and how measurements compare with them.
 
-import { type Cell, PEERS } from "./cell.ts";
-import { ALONE, FP4_FORMATS, ROW_COUNTS } from "./fp4.ts";
-import type { Limits } from "./limits.ts";
+import { type Cell, shareOfLimit } from "../dist/bench/cell.js";
+import type { Limits } from "../dist/bench/limits.js";
+import { ALONE, FP4_FORMATS } from "./fp4.ts";
+import { PEERS, ROW_COUNTS } from "./workload.ts";
 
 /** A ratio that should be at least its goal. */
 export interface Score {
@@ -26,13 +27,6 @@ const GOALS: [string, string, number[]][] = [
 const SHARE_OF_GOAL = { mxfp4: 1, nvfp4: 0.8 };
 export const MEMORY_BOUND = 0.85;
 const SCALING_PER_THREAD = 0.9;
-
-/** For M = 1 the share of read bandwidth, and otherwise of the peak for the operands that the mode multiplies. */
-export function shareOfLimit(name: string, { m, rates, weightBytes }: Cell, limits: Limits): number {
-  if (m === 1) return (rates[name] * weightBytes[name]) / limits.read;
-  if (/ int8|w4a4|LiteRT/.test(name)) return rates[name] / limits.int8;
-  return rates[name] / (/(fp4|fp6.*|hif4|int8|q8_0) auto/.test(name) ? limits.int16 : limits.f32);
-}
 
 export function scoreFp4(cell: Cell, limits: Limits, threads: number): Score[] {
   const { m, n, k, rates } = cell;

@@ -7,8 +7,10 @@ import { cpus } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Command, Option } from "commander";
+import { shareOfLimit } from "../dist/bench/cell.js";
 import { renderTable } from "../src/cli/table.ts";
-import { shareOfLimit } from "./goals.ts";
+import { installed } from "../test/hosts/hosts.ts";
+import { copyPeerFiles } from "./peers/files.ts";
 import type { Run } from "./run.ts";
 
 const SUITES = ["fp4", "formats", "conversions"];
@@ -23,7 +25,7 @@ const options = new Command("npm run bench --")
   .opts();
 
 async function startRun(node: string, threads: string): Promise<Run> {
-  const execPath = join(import.meta.dirname, `node_modules/node${node}/bin/node`);
+  const execPath = installed(`node${node}/bin/node`);
   const child = fork(join(import.meta.dirname, "run.ts"), [threads, options.rounds, ...options.suites], {
     execPath,
     execArgv: ["--import", "tsx"],
@@ -77,6 +79,7 @@ function printScores(runs: readonly Run[]): void {
 }
 
 console.log(`${cpus()[0].model}, ${cpus().length} cores`);
+copyPeerFiles();
 const runs: Run[] = [];
 for (const node of options.node) {
   for (const threads of options.threads) {

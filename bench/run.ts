@@ -1,12 +1,12 @@
 // One run: every measurement for one Node and one thread count. main.ts starts it, with the threads, rounds and suites as arguments.
 
+import type { Cell } from "../dist/bench/cell.js";
+import { type Limits, measureLimits } from "../dist/bench/limits.js";
 import { createEngine } from "../dist/index.js";
-import type { Cell } from "./cell.ts";
 import { scoreConversions } from "./conversions.ts";
 import { measureFormats, scoreFormats, scoreSubnormals } from "./formats.ts";
 import { measureFp4 } from "./fp4.ts";
 import { type Score, scoreFp4 } from "./goals.ts";
-import { type Limits, measureLimits } from "./limits.ts";
 import { scoreSmallJobs } from "./small-jobs.ts";
 import { scoreStartUp } from "./start-up.ts";
 
@@ -25,9 +25,11 @@ const suites = process.argv.slice(4);
 const report = (text: string): void => void process.send?.(text);
 
 const scores = await scoreStartUp(threads);
-const { simd } = (await createEngine({ threads: 1 })).info;
+const engine = await createEngine({ threads });
+const { simd } = engine.info;
 report("limits");
-const limits = await measureLimits(simd, threads);
+const limits = measureLimits(engine, 3 * rounds);
+engine.dispose();
 const tables: Cell[][] = [];
 if (suites.includes("conversions") && threads === 1) scores.push(...(await scoreConversions(rounds, report)));
 if (suites.includes("fp4")) {

@@ -1,12 +1,12 @@
 // On one thread: small products and `dot` against large products.
 
+import { gaussian } from "../dist/bench/random.js";
+import { race } from "../dist/bench/timing.js";
 import { createEngine, type Engine, type FormatName } from "../dist/index.js";
-import { gaussian } from "../src/cli/random.ts";
 import { expectNear } from "./conversions.ts";
 import { FP4_FORMATS } from "./fp4.ts";
 import type { Score } from "./goals.ts";
-import { MODES, multiply } from "./ours.ts";
-import { race } from "./timing.ts";
+import { MODES, multiply } from "./modes.ts";
 
 const LARGE = 4096;
 const SMALL = 576;

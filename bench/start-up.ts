@@ -1,8 +1,8 @@
 // What a new process pays. It must run before anything else has compiled the kernels.
 
+import { gaussian } from "../dist/bench/random.js";
+import { median } from "../dist/bench/statistics.js";
 import { createEngine } from "../dist/index.js";
-import { gaussian } from "../src/cli/random.ts";
-import { median } from "../src/cli/statistics.ts";
 import type { Score } from "./goals.ts";
 
 const SIZE = 4096;

@@ -1,7 +1,7 @@
 // The kernels of matmul decode with look-ups and bit arithmetic of their own. Each must agree with the value table.
 
 import { describe, expect, test } from "vitest";
-import { gaussian } from "../src/cli/random.ts";
+import { gaussian } from "../src/bench/random.ts";
 import { startEngine } from "../src/core/create.ts";
 import { valueTable } from "../src/formats/elements.ts";
 import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";

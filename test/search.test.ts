@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { gaussian, seededUniform } from "../src/cli/random.ts";
-import { RelativeError } from "../src/cli/statistics.ts";
+import { gaussian, seededUniform } from "../src/bench/random.ts";
+import { RelativeError } from "../src/bench/statistics.ts";
 import { FORMATS } from "../src/formats/formats.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { afterAll, afterEach, expect, test, vi } from "vitest";
-import { gaussian } from "../src/cli/random.ts";
+import { gaussian } from "../src/bench/random.ts";
 import { createEngine } from "../src/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { sabotagedWorker } from "./support/sabotage.ts";
@@ -41,17 +41,28 @@ test.each([1, 2, 4])("an async call survives the killing of %i of its workers", 
       .map((worker) => worker.terminate());
   expectSame(await engine.matmulAsync(x, engine.fromParts(parts), { onProgress }), y);
   await expect.poll(() => engine.info.threads).toBe(Math.max(1, 4 - count));
-  expect(engine.info.notes.at(-1)).toContain("a worker was lost (it exited)");
+  expect(engine.info.notes.at(-1)).toMatch(/: a worker .* \(it exited\)/);
 });
+
+/** Finds what a tile writes, and writes it again much later. */
+const LATE_WRITES = `{
+  const bytes = new Uint8Array(args[1].env.memory.buffer);
+  const before = bytes.slice();
+  kernel(...tile);
+  const after = bytes.slice();
+  sleep(4500);
+  return after.forEach((byte, at) => byte === before[at] || (bytes[at] = byte));
+}`;
 
 test("a worker that finishes its tile after it was given up harms nothing", async () => {
   const real = readFileSync(new URL("../dist/worker.js", import.meta.url), "utf8");
-  const workerUrl = workerFile(sabotagedWorker(real, "sleep(5000)"));
+  const workerUrl = workerFile(sabotagedWorker(real, LATE_WRITES));
   const workers = watchWorkers();
   const terminate = vi.spyOn(Worker.prototype, "terminate").mockResolvedValue(0);
   using engine = await createEngine({ threads: 2, workerUrl });
   const w = engine.fromParts(parts);
-  while (engine.info.threads > 1) expectSame(engine.matmul(x, w), y);
+  // Each product differs from the last, so that a tile changes the memory that it writes.
+  for (let turn = 0; engine.info.threads > 1; turn++) engine.matmul(gaussian(128 * 1024, turn), w);
 
   // These would take the place of the call's working memory.
   const zeros = new Float32Array(2 ** 16);

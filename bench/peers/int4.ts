@@ -1,4 +1,4 @@
-import type { Matrix } from "../contender.ts";
+import type { Matrix } from "../../dist/bench/contender.js";
 
 export interface Int4Matrix {
   /** Two codes a byte, the even column in the low nibble. */

@@ -1,6 +1,6 @@
 import onnxProto from "onnx-proto";
 import * as ort from "onnxruntime-web";
-import { type Matrix, type Packed, type Peer, type Product, rotation } from "../contender.ts";
+import { type Matrix, type Packed, type Peer, type Product, rotation } from "../../dist/bench/contender.js";
 import { quantizeInt4 } from "./int4.ts";
 
 const { onnx } = onnxProto;
@@ -46,6 +46,8 @@ function matMul(matrix: Matrix): Packed {
   return {
     bytes: values.byteLength,
     weight: (row, column) => values[row * k + column],
+    operands: "f32",
+    isPeer: true,
     tolerance: 1e-5,
     load: (m, copies) => load(model, m, k, copies),
   };
@@ -67,13 +69,16 @@ function matMulNBits(matrix: Matrix): Packed {
   return {
     bytes: nibbles.byteLength + scales.byteLength,
     weight,
+    operands: "f32",
+    isPeer: true,
     tolerance: 1e-5,
     load: (m, copies) => load(model, m, k, copies),
   };
 }
 
-/** The thread count is fixed by the first session, so each count needs its own process. */
-export function onnxruntime(threads: number): { f32: Peer; nBits: Peer } {
+/** The thread count is fixed by the first session, so each count needs its own process. A browser needs `folder`. */
+export function onnxruntime(threads: number, folder?: URL): { f32: Peer; nBits: Peer } {
   ort.env.wasm.numThreads = threads;
+  if (folder) ort.env.wasm.wasmPaths = folder.href;
   return { f32: matMul, nBits: matMulNBits };
 }

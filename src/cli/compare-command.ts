@@ -5,6 +5,7 @@ import { type Block, FORMAT_NAMES, FORMATS, type Format, type ScaleRuleName } fr
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
 import { fileMatrices, sampleMatrices } from "./matrices.ts";
+import { formatsOption, parseCount, parseSides, simdOption } from "./options.ts";
 import { renderTable } from "./table.ts";
 import { printable, showProgress } from "./terminal.ts";
 
@@ -17,29 +18,13 @@ interface Flags extends EngineOptions {
   readonly json?: boolean;
 }
 
-function parseCount(text: string): number {
-  const count = Number(text);
-  if (!Number.isSafeInteger(count) || count < 1)
-    throw new InvalidArgumentError("It must be a whole number, 1 or more.");
-  return count;
-}
-
-function parseFormats(text: string): FormatName[] {
-  const names = text.split(",").map((name) => name.trim().toLowerCase() as FormatName);
-  const unknown = names.find((name) => !FORMAT_NAMES.includes(name));
-  if (unknown === undefined) return [...new Set(names)];
-  throw new InvalidArgumentError(
-    `${printable(JSON.stringify(unknown))} is not one. The formats are ${FORMAT_NAMES.join(", ")}.`,
-  );
-}
-
 function parseBlock(text: string): Block {
   const name = text.trim().toLowerCase();
   if (name === "row" || name === "tensor") return name;
-  const sides = /^([1-9]\d{0,7})x([1-9]\d{0,7})$/.exec(name);
+  const sides = parseSides(name);
   if (!sides)
     throw new InvalidArgumentError("It must be row, tensor, or rows and columns from 1 to 99999999, such as 128x128.");
-  return [Number(sides[1]), Number(sides[2])];
+  return sides;
 }
 
 function rulesOf(formats: readonly Format[]): ScaleRuleName[] {
@@ -109,11 +94,7 @@ async function run(path: string | undefined, flags: Flags): Promise<void> {
 export const compareCommand: Command = new Command("compare")
   .description("quantize matrices to each format, and print size, error and speed")
   .argument("[source]", "a .safetensors file with F32, F16 or BF16 matrices (default: a built-in sample)")
-  .addOption(
-    new Option("--formats <list>", `formats, separated by commas: ${FORMAT_NAMES.join(", ")}`)
-      .argParser(parseFormats)
-      .default(FORMAT_NAMES, "all"),
-  )
+  .addOption(formatsOption(FORMAT_NAMES, "all"))
   .addOption(
     new Option("--scale <rule>", "for the formats that have this rule").choices(rulesOf(Object.values(FORMATS))),
   )
@@ -122,7 +103,7 @@ export const compareCommand: Command = new Command("compare")
     new Option("--activations <mode>", "what matmul does with activations").choices(ACTIVATIONS).default("auto"),
   )
   .option("--threads <count>", "threads (default: the cores available, at most 8)", parseCount)
-  .addOption(new Option("--simd <build>", "kernels to use").choices(["auto", "plain", "relaxed"]).default("auto"))
+  .addOption(simdOption())
   .option("--max-values <count>", "sample a file that has more values than this", parseCount, 2 ** 28)
   .option("--json", "print JSON")
   .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors --formats mxfp4,nvfp4,hif4 --scale search")

@@ -1,5 +1,7 @@
 // What each format costs and buys on a set of matrices.
 
+import { gaussian } from "../bench/random.ts";
+import { median, RelativeError } from "../bench/statistics.ts";
 import {
   type Activations,
   type Block,
@@ -10,8 +12,6 @@ import {
   type Tensor,
 } from "../index.ts";
 import type { MatrixSet } from "./matrices.ts";
-import { gaussian } from "./random.ts";
-import { median, RelativeError } from "./statistics.ts";
 
 export interface FormatResult {
   readonly format: FormatName;

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command } from "commander";
+import { benchCommand } from "./bench-command.ts";
 import { compareCommand } from "./compare-command.ts";
 import { printable, showProgress } from "./terminal.ts";
 
@@ -19,6 +20,7 @@ await new Command("narrowfloat")
   .description(description)
   .version(version)
   .addCommand(compareCommand)
+  .addCommand(benchCommand)
   .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
   .parseAsync()
   .catch(fail);

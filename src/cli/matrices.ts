@@ -1,9 +1,9 @@
 // The matrices that `compare` works on.
 
+import { gaussian } from "../bench/random.ts";
 import { type ByteSource, listSafetensors, type SafetensorsEntry } from "../checkpoint/safetensors.ts";
 import { MAX_DIMENSION } from "../core/shape.ts";
 import { ELEMENTS, type Element, valueTable } from "../formats/elements.ts";
-import { gaussian } from "./random.ts";
 
 export interface SourceMatrix {
   readonly name: string;

@@ -28,7 +28,7 @@ export interface Internals {
 }
 
 const DEFAULT_MAX_THREADS = 8;
-const MAX_THREADS = 256;
+export const MAX_THREADS = 256;
 const WHERE_RELAXED = "It works in Node 22 and later, Deno, Bun, Chrome 114 and Firefox 146.";
 
 /** Checked options. */
@@ -38,6 +38,10 @@ interface Plan {
   readonly given: Kernels | undefined;
   readonly workerUrl: string | URL | undefined;
   readonly memoryBytes: number;
+}
+
+export function defaultThreads(): number {
+  return Math.min(coreCount(), DEFAULT_MAX_THREADS);
 }
 
 function checkModule(module: unknown, simd: "auto" | Simd): Kernels {
@@ -51,7 +55,7 @@ function checkModule(module: unknown, simd: "auto" | Simd): Kernels {
 
 function checkEngineOptions(options: EngineOptions): Plan {
   checkOptions("options", options, ["threads", "simd", "module", "workerUrl", "memoryBytes"]);
-  const { threads = Math.min(coreCount(), DEFAULT_MAX_THREADS), simd = "auto", module, workerUrl } = options;
+  const { threads = defaultThreads(), simd = "auto", module, workerUrl } = options;
   const { memoryBytes = MOST_ARENA_BYTES } = options;
   checkInteger("threads", threads, 1, MAX_THREADS);
   checkChoice("simd", simd, ["auto", "plain", "relaxed"]);

@@ -47,6 +47,11 @@ export class Engine {
     this.info = Object.defineProperty(info, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...info }) });
   }
 
+  /** @internal */
+  static runtimeOf(engine: Engine): Runtime {
+    return engine.#alive();
+  }
+
   /**
    * The nearest code of an element type for each value, one in each entry.
    * @example engine.encode(Float32Array.of(1, 500), "e4m3") // 0x38, 0x7e

@@ -20,6 +20,14 @@ function nodeThreads(): typeof import("node:worker_threads") | undefined {
   return globalThis.process?.getBuiltinModule?.("node:worker_threads");
 }
 
+/** Such as "Node 24.1.0". */
+export function runtimeName(): string {
+  const { bun, deno, node } = globalThis.process?.versions ?? {};
+  if (!node)
+    return navigator.userAgent.match(/(Chrome|Firefox|Safari)\/\d+/)?.[0].replace("/", " ") ?? navigator.userAgent;
+  return bun ? `Bun ${bun}` : deno ? `Deno ${deno}` : `Node ${node}`;
+}
+
 export function coreCount(): number {
   const cores = globalThis.process?.getBuiltinModule?.("node:os").availableParallelism();
   return cores ?? globalThis.navigator?.hardwareConcurrency ?? 1;

@@ -18,6 +18,10 @@ export interface Product {
 export interface Packed {
   /** Bytes read per product. */
   readonly bytes: number;
+  /** What it multiplies, which decides the limit that it is held against. */
+  readonly operands: "int8" | "int16" | "f32";
+  /** Whether its products return promises, and leave threads spinning for a while. */
+  readonly isPeer?: boolean;
   /** The value that the packed form holds at row `n`, column `k`. */
   weight(n: number, k: number): number;
   /** The relative error that its results may have, against exact products with those values. */
