@@ -277,4 +277,6 @@ export class Probe {
   bytes: u32;
   arithmetic: Arithmetic;
   turns: u32;
+  /** Nonzero for the second way of multiplying floats, in limits.ts. */
+  takesNextSum: i32;
 }

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { markdownTable } from "markdown-table";
 import { ELEMENTS, type Element } from "../src/formats/elements.ts";
 import { FORMATS, type Format } from "../src/formats/formats.ts";
+import { replaceTables } from "./tables.ts";
 
 export const FORMATS_PAGE = new URL("../docs/formats.md", import.meta.url);
 
@@ -80,12 +81,9 @@ const TABLES: Record<string, string[][]> = {
   ],
 };
 
-/** Each table follows a comment with its name. */
 export function withTables(page: string): string {
-  return page.replace(
-    /(<!-- npm run docs: (\w+) -->\n\n)(\|.*\n)+/g,
-    (_, comment, name) => `${comment}${markdownTable(TABLES[name])}\n`,
-  );
+  const rendered = Object.entries(TABLES).map(([name, rows]) => [name, markdownTable(rows)]);
+  return replaceTables(page, "docs", Object.fromEntries(rendered));
 }
 
 if (process.argv.includes("--write")) writeFileSync(FORMATS_PAGE, withTables(readFileSync(FORMATS_PAGE, "utf8")));

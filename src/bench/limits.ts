@@ -26,14 +26,20 @@ function* probeAll(pool: Pool, frame: Frame, isRelaxed: boolean, rounds: number)
   const memory = frame.reserve(UNCACHED_BYTES);
   arena.bytes.fill(1, memory, memory + UNCACHED_BYTES);
   const bytes = 256 * Math.floor(UNCACHED_BYTES / tiles / 256);
-  const multiplying = (limit: keyof Limits, arithmetic: number, lanes: number): [keyof Limits, Probe, number] => [
+  const multiplying = (
+    limit: keyof Limits,
+    arithmetic: number,
+    lanes: number,
+    takesNextSum = 0,
+  ): [keyof Limits, Probe, number] => [
     limit,
-    { memory, bytes: 0, arithmetic, turns: TURNS },
+    { memory, bytes: 0, arithmetic, turns: TURNS, takesNextSum },
     TURNS * PROBE_STEPS * lanes,
   ];
   const probes: [keyof Limits, Probe, workPerTile: number][] = [
-    ["read", { memory, bytes, arithmetic: Arithmetic.Floats, turns: 0 }, bytes],
+    ["read", { memory, bytes, arithmetic: Arithmetic.Floats, turns: 0, takesNextSum: 0 }, bytes],
     multiplying("f32", Arithmetic.Floats, 4),
+    multiplying("f32", Arithmetic.Floats, 4, 1),
     multiplying("int16", Arithmetic.Shorts, 8),
     ...(isRelaxed ? [Arithmetic.Bytes, Arithmetic.BytePairs].map((each) => multiplying("int8", each, 16)) : []),
   ];

@@ -87,7 +87,7 @@ export const benchCommand: Command = new Command("bench")
   )
   .option("--threads <list>", "thread counts (default: 1, and the cores available up to 8)", listOf(parseCount))
   .addOption(simdOption())
-  .option("--rounds <count>", "turns that each measurement takes", parseCount, 5)
+  .option("--rounds <count>", "turns that each measurement takes", parseCount, 3)
   .option("--json", "print JSON")
   .addHelpText(
     "after",

@@ -1,6 +1,6 @@
 import type { Arena } from "./arena.ts";
 import { BUILD_ID } from "./generated.ts";
-import { coreCount, startThread, type Thread, tellCollector } from "./host.ts";
+import { coreCount, startsThreadsSlowly, startThread, type Thread, tellCollector } from "./host.ts";
 import { BACKGROUND, DISMISSED, FOREGROUND, Lane, type SeatMessage, stateOf } from "./tiles.ts";
 
 /** Long enough to bridge the gap between one call and the next. Waking a sleeper costs tens of microseconds. */
@@ -47,6 +47,7 @@ export class Crew {
     this.spinMilliseconds = threads > coreCount() ? CROWDED_SPIN_MILLISECONDS : SPIN_MILLISECONDS;
     this.control = new Int32Array(new (threads > 1 ? SharedArrayBuffer : ArrayBuffer)(4 * stateOf(this.places)));
     for (let place = 1; place < threads && this.note === undefined; place++) this.#recruit(place);
+    if (startsThreadsSlowly()) this.callStandIn();
   }
 
   addArena(module: WebAssembly.Module, arena: Arena): void {
@@ -72,7 +73,7 @@ export class Crew {
     });
   }
 
-  /** Starts the worker that does the caller's share of background jobs, the first time that there is one. */
+  /** Starts the worker that does the caller's share of background jobs, if that has not been tried yet. */
   callStandIn(): void {
     if (!this.#hasCalledStandIn && this.threads > 1) this.#recruit(this.#wanted);
     this.#hasCalledStandIn = true;

@@ -29,7 +29,7 @@ export function runtimeName(): string {
 }
 
 export function coreCount(): number {
-  const cores = globalThis.process?.getBuiltinModule?.("node:os").availableParallelism();
+  const cores = globalThis.process?.getBuiltinModule?.("node:os")?.availableParallelism();
   return cores ?? globalThis.navigator?.hardwareConcurrency ?? 1;
 }
 
@@ -39,6 +39,11 @@ export function threadObstacle(): string | undefined {
   if (typeof Worker === "undefined") return "this host has no workers";
   if (globalThis.crossOriginIsolated) return undefined;
   return "the page is not cross-origin isolated. Send the headers Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp";
+}
+
+/** Deno holds its event loop up for some 40 ms while a worker starts. */
+export function startsThreadsSlowly(): boolean {
+  return "Deno" in globalThis;
 }
 
 /** A page's main thread must not call `Atomics.wait`. */

@@ -1,5 +1,6 @@
 // One suite in every runtime, against the packed package.
 
+import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
@@ -41,4 +42,13 @@ test.each(RUNS)("$host.name: $how", async ({ host, isEnduring, ...options }) => 
   expect([info.simd, info.threads]).toEqual([host.hasRelaxedSimd ? "relaxed" : "plain", options.headers ? 1 : 2]);
   firstHash ||= hash;
   expect(hash).toBe(firstHash);
+});
+
+test.each([HOSTS.node24, HOSTS.deno, HOSTS.bun])("narrowfloat bench names and measures $name", (host) => {
+  const [[program, ...args], env] = host.command("node_modules/narrowfloat/dist/cli/main.js", {});
+  const flags = ["bench", "--formats", "mxfp4", "--shapes", "512x512", "--rows", "4", "--threads", "2", "--json"];
+  const output = execFileSync(program, [...args, ...flags], { cwd: folder, env: { ...process.env, ...env } });
+  const { runtime, runs } = JSON.parse(output);
+  expect(runtime).toContain(host.name);
+  expect(runs).toMatchObject([{ simd: "relaxed", threads: 2, measurements: { length: 2 } }]);
 });
