@@ -1,5 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+// Node's types lack these. Where the DOM's are loaded too, they merge.
+declare global {
+  namespace WebAssembly {
+    interface Module {}
+    interface Memory {}
+  }
+}
+
 export type { Values } from "./core/arguments.ts";
 export type { Codes, DecodeOptions, EncodeOptions } from "./core/codes.ts";
 export { createEngine, type EngineOptions } from "./core/create.ts";

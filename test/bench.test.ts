@@ -30,7 +30,7 @@ test("the JSON has every cell, with its rate, bandwidth and share of a limit", (
   ]);
   for (const { limit, shareOfLimit, weightBytesPerSecond, multiplyAddsPerSecond } of measurements) {
     const measured = limit === "read" ? weightBytesPerSecond : multiplyAddsPerSecond;
-    expect((shareOfLimit * limits[limit] * 1e9) / measured).toBeCloseTo(1);
+    expect((shareOfLimit * limits[limit]) / measured).toBeCloseTo(1);
   }
 });
 

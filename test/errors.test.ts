@@ -172,6 +172,7 @@ test.each([
   [{ simd: "avx" }, "simd must be one of"],
   [{ thread: 2 }, 'options has no "thread"'],
   [{ memoryBytes: 1024 }, "memoryBytes must be an integer from 16777216 to 4294967296, got 1024"],
+  [{ memoryBytes: 2 ** 24, threads: 64 }, "for 64 threads, got 16777216"],
   [{ workerUrl: 1 }, "workerUrl must be a string or a URL, got 1"],
   [{ module: PLAIN_FILE.subarray(0, 4) }, "module must be a WebAssembly.Module, got a Buffer"],
   [{ module: new WebAssembly.Module(PLAIN_FILE.subarray(0, 8)) }, "one of this version's narrowfloat/wasm/ files"],

@@ -40,6 +40,7 @@ export interface BenchResult {
   readonly simd: string;
   readonly threads: number;
   readonly notes: readonly string[];
+  /** Bytes, or multiply-adds, a second. */
   readonly limits: Limits;
   readonly measurements: readonly Measurement[];
 }
@@ -92,5 +93,7 @@ export async function measureProducts(plan: BenchPlan): Promise<BenchResult> {
       for (const cell of await measureFormat(plan, format, matrix)) measurements.push(...measurementsOf(cell, limits));
     }
   }
-  return { simd, threads, notes, limits, measurements };
+  const { read, f32, int16, int8 } = limits;
+  const perSecond = { read: 1e9 * read, f32: 1e9 * f32, int16: 1e9 * int16, int8: 1e9 * int8 };
+  return { simd, threads, notes, limits: perSecond, measurements };
 }

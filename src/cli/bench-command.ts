@@ -38,7 +38,9 @@ function renderCell({ multiplyAddsPerSecond, weightBytesPerSecond, shareOfLimit 
 }
 
 function render({ simd, threads, limits, measurements }: BenchResult, { shapes, rows }: Flags): string {
-  const [read, int8, int16, f32] = [limits.read, limits.int8, limits.int16, limits.f32].map((rate) => rate.toFixed(1));
+  const [read, int8, int16, f32] = [limits.read, limits.int8, limits.int16, limits.f32].map((rate) =>
+    (rate / 1e9).toFixed(1),
+  );
   const tables = shapes.map(([n, k]) => {
     const cells = measurements.filter((cell) => cell.n === n && cell.k === k);
     const lines = [...new Set(cells.map(({ contender }) => contender))].map((name) => [
@@ -74,7 +76,7 @@ export const benchCommand: Command = new Command("bench")
   .addOption(formatsOption(["mxfp4", "nvfp4", "fp8-e4m3", "hif8", "bf16"]))
   .option(
     "--activations <list>",
-    "modes: auto, f32, bf16, int8 or formats (default: auto, and int8 where it is faster)",
+    "modes: auto, f32, bf16, int8 or formats (default: auto, and int8 for the integer formats)",
     listOf(oneOf(ACTIVATIONS, "modes")),
   )
   .addOption(

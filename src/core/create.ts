@@ -1,4 +1,4 @@
-import { OutOfMemory } from "../runtime/arena.ts";
+import { Arena, OutOfMemory } from "../runtime/arena.ts";
 import { compileKernels, identifyKernels, type Kernels, type Simd } from "../runtime/binaries.ts";
 import { Crew } from "../runtime/crew.ts";
 import { coreCount, threadObstacle } from "../runtime/host.ts";
@@ -10,15 +10,15 @@ import { trustedTuning } from "./self-test.ts";
 
 export interface EngineOptions {
   /** Counts the caller. The default is the number of cores available, at most 8. */
-  readonly threads?: number;
+  readonly threads?: number | undefined;
   /** `"auto"`, the default, is `"relaxed"` where that works. `"plain"` gives the same bits on every runtime and CPU. */
-  readonly simd?: "auto" | Simd;
+  readonly simd?: "auto" | Simd | undefined;
   /** One of the package's .wasm files, compiled: for hosts that forbid compiling bytes. */
-  readonly module?: WebAssembly.Module;
+  readonly module?: (WebAssembly.Module & object) | undefined;
   /** Where the package's worker.js is served: for a content security policy that forbids `blob:` workers. */
-  readonly workerUrl?: string | URL;
+  readonly workerUrl?: string | URL | undefined;
   /** The most that each of the engine's memories may grow to, from 16 MiB to the default of 4 GiB. */
-  readonly memoryBytes?: number;
+  readonly memoryBytes?: number | undefined;
 }
 
 /** @internal What tests vary, to reach paths that their machine would not take. */
@@ -60,6 +60,8 @@ function checkEngineOptions(options: EngineOptions): Plan {
   checkInteger("threads", threads, 1, MAX_THREADS);
   checkChoice("simd", simd, ["auto", "plain", "relaxed"]);
   checkInteger("memoryBytes", memoryBytes, LEAST_ARENA_BYTES, MOST_ARENA_BYTES);
+  const least = 2 * Arena.overhead(threads + 1);
+  if (memoryBytes < least) throw outOfRange("memoryBytes", `at least ${least} for ${threads} threads`, memoryBytes);
   if (workerUrl !== undefined && typeof workerUrl !== "string" && !(workerUrl instanceof URL))
     throw wrongType("workerUrl", "a string or a URL", workerUrl);
   return { threads, simd, given: module === undefined ? undefined : checkModule(module, simd), workerUrl, memoryBytes };

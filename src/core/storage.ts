@@ -140,7 +140,7 @@ export class StoredMatrix {
   *bringTo(frame: Frame): Steps<number> {
     const { layout, storage, address } = this;
     if (storage.arena === frame.arena) return this.describe(frame);
-    const copy = frame.reserve(layout.codeBytes);
+    const copy = frame.reserve(layout.codeBytes, "a copy of a tensor from another memory. Split it, or pass an array");
     yield* inPieces(layout.codeBytes, 1, (begin, end) =>
       frame.arena.bytes.set(storage.arena.bytes.subarray(address + begin, address + end), copy + begin),
     );

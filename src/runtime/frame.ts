@@ -36,7 +36,7 @@ export class Frame {
     return this.#inner;
   }
 
-  reserve(size: number): number {
+  reserve(size: number, purpose = "a call's working memory"): number {
     const { arena } = this;
     const bytes = align(size);
     if (arena.stackTop + bytes <= arena.stackEnd) {
@@ -44,7 +44,11 @@ export class Frame {
       return arena.stackTop - bytes;
     }
     const address = arena.allocate(bytes);
-    if (address === undefined) throw new OutOfMemory(bytes, "a call's working memory");
+    if (address === undefined)
+      throw new OutOfMemory(
+        bytes,
+        `${purpose}. Only an eighth of memoryBytes, ${arena.headroom}, is set aside for calls`,
+      );
     this.#onHeap.push(address);
     return address;
   }

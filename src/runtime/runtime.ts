@@ -97,7 +97,10 @@ export class Runtime {
 
   #placeInAny(bytes: number): Allocation {
     const room = this.#room(this.#arenaBytes);
-    if (bytes > room) throw new OutOfMemory(bytes, `a tensor, which may take at most ${room}. Split it by rows`);
+    if (bytes > room) {
+      const remedy = this.#arenaBytes < MOST_ARENA_BYTES - PAGE ? "Raise memoryBytes, or split" : "Split";
+      throw new OutOfMemory(bytes, `a tensor, which may take at most ${room}. ${remedy} it by rows`);
+    }
     const placeIn = (arena: Arena): Allocation | undefined => {
       const address = arena.allocate(bytes, arena.headroom);
       return address === undefined ? undefined : { arena: arena.index, address, bytes, users: 1 };

@@ -30,4 +30,6 @@ test.each(Object.keys(SOURCES))("installed from %s", { timeout: 600_000 }, (sour
   writeFileSync(join(folder, "example.ts"), example);
   const tsc = fileURLToPath(new URL("node_modules/.bin/tsc", ROOT));
   run(folder, tsc, "--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", "example.ts");
+  const nodeTypes = ["--types", "node", "--typeRoots", fileURLToPath(new URL("node_modules/@types", ROOT))];
+  run(folder, tsc, "--noEmit", "--strict", "--module", "nodenext", "--lib", "es2022", ...nodeTypes, "example.ts");
 });
