@@ -42,6 +42,7 @@ const rates = (contender: string, rows?: number[]) =>
 
 export function tablesOf(results: readonly RuntimeResult[]): Record<string, string> {
   const againstGoal = (run: Products, m: number): string => {
+    if (rate(run, PEERS.liteRt, m) === undefined) return "–";
     const value = ratio(run, OURS, [PEERS.liteRt, PEERS.nBits], m);
     return value < GOAL ? `**${value.toFixed(2)}**` : value.toFixed(2);
   };
@@ -81,7 +82,7 @@ export function chartOf(results: readonly RuntimeResult[]): string {
     document: parseHTML("<html></html>").document,
     width: 900,
     height: 90 + 76 * runs.length,
-    marginLeft: 130,
+    marginLeft: 150,
     marginRight: 100,
     marginBottom: 44,
     x: {
