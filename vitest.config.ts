@@ -10,10 +10,15 @@ export default defineConfig({
   oxc: { target: "node20" },
   test: {
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/*.test.ts"], testTimeout: 120_000 } },
+      {
+        extends: true,
+        test: { name: "unit", include: ["test/*.test.ts", "test/checkpoint/*.test.ts"], testTimeout: 120_000 },
+      },
       folder("package"),
       folder("runtimes", ["test/runtimes/installed.ts"]),
       folder("slow"),
+      folder("large"),
+      folder("interop"),
     ],
   },
 });

@@ -1,15 +1,14 @@
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect, test } from "vitest";
-import { RelativeError } from "../src/bench/statistics.ts";
-import { openFile } from "../src/checkpoint/file.ts";
-import { listSafetensors } from "../src/checkpoint/safetensors.ts";
 import { FORMAT_NAMES } from "../src/formats/formats.ts";
+import { RelativeError } from "../src/formats/relative-error.ts";
 import * as reference from "./reference/index.ts";
 import { fixturePath, readFixture } from "./support/fixtures.ts";
+import { safetensorsOf } from "./support/safetensors.ts";
 
 const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const folder = mkdtempSync(join(tmpdir(), "narrowfloat-"));
@@ -18,23 +17,9 @@ afterAll(() => rmSync(folder, { recursive: true }));
 const compare = (...args) => spawnSync(process.execPath, [MAIN, "compare", ...args], { encoding: "utf8" });
 const compareJson = (...args) => JSON.parse(compare(...args, "--json").stdout);
 
-/** The header is left unpadded, so the data is unaligned. */
 function save(fileName, tensors) {
-  let end = 0;
-  const entries = Object.entries(tensors).map(([name, [dtype, shape, data]]) => {
-    end += data.byteLength;
-    return [name, { dtype, shape, data_offsets: [end - data.byteLength, end] }];
-  });
-  const header = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
-  const pieces = [
-    BigUint64Array.of(BigInt(header.length)),
-    header,
-    ...Object.values(tensors).map(([, , data]) => data),
-  ];
-  writeFileSync(
-    join(folder, fileName),
-    Buffer.concat(pieces.map((piece) => Buffer.from(piece.buffer, piece.byteOffset, piece.byteLength))),
-  );
+  const named = Object.entries(tensors).map(([name, [dtype, shape, data]]) => [name, { dtype, shape, data }]);
+  writeFileSync(join(folder, fileName), safetensorsOf(Object.fromEntries(named)));
   return join(folder, fileName);
 }
 
@@ -46,10 +31,10 @@ test("the built-in sample shows the errors known for Gaussian data", () => {
 });
 
 test("a BF16 model has the weight error that the reference finds in its F32 twin", async () => {
-  const matrices = Object.values(await readFixture("model-llama/expected.safetensors")).filter(
+  const matrices = Object.values(await readFixture("checkpoints/model-llama/expected.safetensors.gz")).filter(
     ({ shape }) => shape.length === 2,
   );
-  const result = compareJson(fixturePath("model-llama/model.safetensors"));
+  const result = compareJson(fixturePath("checkpoints/model-llama/model.safetensors"));
   expect(result.matrices).toBe(matrices.length);
   expect(result.formats).toHaveLength(FORMAT_NAMES.length);
   for (const { format, weightError } of result.formats) {
@@ -79,7 +64,7 @@ test("F16 and F32 are read, and what is left out is named, as text", () => {
 });
 
 test("--scale and --block reach the formats that have them", () => {
-  const model = [fixturePath("model-llama/model.safetensors"), "--formats", "nvfp4,fp8-e4m3"];
+  const model = [fixturePath("checkpoints/model-llama/model.safetensors"), "--formats", "nvfp4,fp8-e4m3"];
   const [usual, chosen] = [[], ["--scale", "search", "--block", "1X16"]].map(
     (flags) => compareJson(...model, ...flags).formats,
   );
@@ -87,9 +72,15 @@ test("--scale and --block reach the formats that have them", () => {
   for (const index of [0, 1]) expect(chosen[index].weightError).toBeLessThan(0.95 * usual[index].weightError);
 });
 
+test.each(["gguf-moe-nvfp4", "ct-nvfp4-moe"])("%s, which is quantized already, loses nothing in f32", (name) => {
+  const { values, formats, notes } = compareJson(fixturePath(`checkpoints/${name}`), "--formats", "f32");
+  expect([values, formats[0].weightError]).toEqual([67_840, 0]);
+  expect(notes[0]).toContain("has nvfp4 already");
+});
+
 test("a large file is sampled", () => {
   const { values, notes } = compareJson(
-    fixturePath("model-llama/model.safetensors"),
+    fixturePath("checkpoints/model-llama/model.safetensors"),
     "--max-values",
     "20000",
     "--formats",
@@ -101,11 +92,11 @@ test("a large file is sampled", () => {
 
 test.each([
   [[join(folder, "missing")], "no such file"],
-  [[folder], "is a folder"],
+  [[fixturePath(".")], "has no .safetensors or .gguf file"],
   [["/dev/null"], "is not a regular file"],
   [[MAIN], "is not a valid safetensors file"],
-  [[fixturePath("safetensors-validity/truncated-data.safetensors")], "unfinished download"],
-  [[fixturePath("safetensors-validity/no-tensors.safetensors")], "has no F32, F16 or BF16 matrices"],
+  [[fixturePath("checkpoints/safetensors-validity/truncated-data.safetensors")], "unfinished download"],
+  [[fixturePath("checkpoints/safetensors-validity/no-tensors.safetensors")], "has no matrices that can be read"],
   [["--formats", "fp4"], '"fp4" is not one. The formats are mxfp4, nvfp4'],
   [["--formats", "bf16", "--scale", "search"], "--scale search is not a rule of bf16"],
   [["--formats", "mxfp4", "--block", "row"], "--block cannot be chosen for mxfp4"],
@@ -115,13 +106,4 @@ test.each([
   const { stdout, stderr, status } = compare(...args);
   expect([stdout, status]).toEqual(["", 1]);
   expect(stderr.trimEnd().split("\n")).toEqual([expect.stringContaining(message)]);
-});
-
-const verdicts = JSON.parse(readFileSync(fixturePath("safetensors-validity/verdicts.json"), "utf8"));
-
-test.each(Object.entries(verdicts))("the reference reader's verdict on %s is to %s", async (name, verdict) => {
-  const file = await openFile(fixturePath(`safetensors-validity/${name}`));
-  const listing = listSafetensors(file).finally(file.close);
-  if (verdict === "accept") await expect(listing).resolves.toBeInstanceOf(Array);
-  else await expect(listing).rejects.toThrow(`${name} is not a valid safetensors file`);
 });

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { gaussian, seededUniform } from "../src/bench/random.ts";
-import { RelativeError } from "../src/bench/statistics.ts";
 import { FORMATS } from "../src/formats/formats.ts";
+import { RelativeError } from "../src/formats/relative-error.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";

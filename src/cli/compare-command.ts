@@ -1,11 +1,21 @@
-import { Command, InvalidArgumentError, Option } from "commander";
-import { openFile } from "../checkpoint/file.ts";
+import { Command, Option } from "commander";
+import { openCheckpoint } from "../checkpoint/index.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
-import { type Block, FORMAT_NAMES, FORMATS, type Format, type ScaleRuleName } from "../formats/formats.ts";
+import { type Block, FORMAT_NAMES, FORMATS, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
-import { fileMatrices, sampleMatrices } from "./matrices.ts";
-import { formatsOption, parseCount, parseSides, simdOption } from "./options.ts";
+import { checkpointMatrices, sampleMatrices } from "./matrices.ts";
+import {
+  blockOption,
+  describeRecipe,
+  formatsOption,
+  parseCount,
+  rulesOf,
+  SOURCE_HELP,
+  scaleOption,
+  simdOption,
+  threadsOption,
+} from "./options.ts";
 import { renderTable } from "./table.ts";
 import { printable, showProgress } from "./terminal.ts";
 
@@ -16,19 +26,6 @@ interface Flags extends EngineOptions {
   readonly activations: Activations;
   readonly maxValues: number;
   readonly json?: boolean;
-}
-
-function parseBlock(text: string): Block {
-  const name = text.trim().toLowerCase();
-  if (name === "row" || name === "tensor") return name;
-  const sides = parseSides(name);
-  if (!sides)
-    throw new InvalidArgumentError("It must be row, tensor, or rows and columns from 1 to 99999999, such as 128x128.");
-  return sides;
-}
-
-function rulesOf(formats: readonly Format[]): ScaleRuleName[] {
-  return [...new Set(formats.flatMap(({ scaleRules }) => scaleRules))];
 }
 
 /** An option that applied to no format would give a table that looks like an answer. */
@@ -57,9 +54,7 @@ function render({ source, matrices, values, simd, threads, activations, formats,
     ],
     formats.map((result) => [
       result.format,
-      [result.scale, typeof result.block === "object" ? result.block.join("x") : result.block]
-        .filter(Boolean)
-        .join(", "),
+      describeRecipe(result.scale, result.block),
       result.bitsPerValue.toFixed(2),
       percent(result.weightError),
       percent(result.productError),
@@ -76,33 +71,35 @@ Errors are relative RMS. Speeds are billions of values, or of multiply-adds, a s
 ${notes.join("\n")}`.trimEnd();
 }
 
-async function run(path: string | undefined, flags: Flags): Promise<void> {
+async function run(source: string | undefined, flags: Flags): Promise<void> {
   checkApplies(flags);
-  const file = path === undefined ? undefined : await openFile(path);
+  const onDownload = (file: string, bytes: number, total: number): void =>
+    showProgress(`Downloading ${printable(file)}: ${Math.floor((100 * bytes) / total)}%`);
+  const checkpoint = source === undefined ? undefined : await openCheckpoint(source, { onDownload });
   try {
-    const set = file ? await fileMatrices(file, flags.maxValues) : sampleMatrices();
     const engine = await createEngine({ threads: flags.threads, simd: flags.simd });
+    const set = checkpoint
+      ? checkpointMatrices(engine, checkpoint, source as string, flags.maxValues)
+      : sampleMatrices();
     const comparison = await compare(engine, set, { ...flags, onProgress: showProgress });
     showProgress("");
     const shown = { ...comparison, source: printable(comparison.source), notes: comparison.notes.map(printable) };
     console.log(flags.json ? JSON.stringify(shown, null, 2) : render(shown));
   } finally {
-    await file?.close();
+    await checkpoint?.close();
   }
 }
 
 export const compareCommand: Command = new Command("compare")
   .description("quantize matrices to each format, and print size, error and speed")
-  .argument("[source]", "a .safetensors file with F32, F16 or BF16 matrices (default: a built-in sample)")
+  .argument("[source]", `${SOURCE_HELP} (default: a built-in sample)`)
   .addOption(formatsOption(FORMAT_NAMES, "all"))
-  .addOption(
-    new Option("--scale <rule>", "for the formats that have this rule").choices(rulesOf(Object.values(FORMATS))),
-  )
-  .option("--block <block>", "for FP8 and HiF8: row (default), tensor, or such as 128x128", parseBlock)
+  .addOption(scaleOption("for the formats that have this rule"))
+  .addOption(blockOption())
   .addOption(
     new Option("--activations <mode>", "what matmul does with activations").choices(ACTIVATIONS).default("auto"),
   )
-  .option("--threads <count>", "threads (default: the cores available, at most 8)", parseCount)
+  .addOption(threadsOption())
   .addOption(simdOption())
   .option("--max-values <count>", "sample a file that has more values than this", parseCount, 2 ** 28)
   .option("--json", "print JSON")

@@ -1,7 +1,8 @@
 // What each format costs and buys on a set of matrices.
 
 import { gaussian } from "../bench/random.ts";
-import { median, RelativeError } from "../bench/statistics.ts";
+import { median } from "../bench/statistics.ts";
+import { RelativeError } from "../formats/relative-error.ts";
 import {
   type Activations,
   type Block,

@@ -3,6 +3,8 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { benchCommand } from "./bench-command.ts";
 import { compareCommand } from "./compare-command.ts";
+import { inspectCommand } from "./inspect-command.ts";
+import { quantizeCommand } from "./quantize-command.ts";
 import { printable, showProgress } from "./terminal.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
@@ -10,7 +12,7 @@ const { version, description } = createRequire(import.meta.url)("../../package.j
 function fail(error: unknown): void {
   showProgress("");
   console.error(`error: ${printable(error instanceof Error ? error.message : String(error))}`);
-  process.exitCode = 1;
+  process.exitCode ||= 1;
 }
 
 // A reader that has gone away, as `head` does, is no failure.
@@ -20,6 +22,8 @@ await new Command("narrowfloat")
   .description(description)
   .version(version)
   .addCommand(compareCommand)
+  .addCommand(inspectCommand)
+  .addCommand(quantizeCommand)
   .addCommand(benchCommand)
   .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
   .parseAsync()

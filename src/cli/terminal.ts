@@ -12,3 +12,8 @@ export function printable(text: string): string {
 export function showProgress(text: string): void {
   if (stderr.isTTY) stderr.write(`\r\x1b[K${text}`);
 }
+
+/** Line breaks within strings are escaped already, so each line can be made printable by itself. */
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2).split("\n").map(printable).join("\n"));
+}

@@ -57,25 +57,32 @@ function scaleEntries({ format, cells }: MatrixLayout): number {
   return format.scaling === "hif4" ? cells * scaleBytes(format) : cells;
 }
 
-/** Returns what the kernel found in the codes. */
-function moveCodes(
+/**
+ * Moves rows `begin` to `end` of a matrix. The arrays begin with row `begin`, after `place` whole matrices. Returns what
+ * the kernel found in the codes.
+ */
+export function moveCodes(
   kernel: "importParts" | "exportParts",
   matrix: StoredMatrix,
   place: number,
   elements: PartsArray,
   scales: PartsArray | undefined,
+  begin = 0,
+  end: number = matrix.layout.rows,
 ): Steps<number> {
   const { arena, runtime } = matrix.storage;
-  const { format, rows, columns, blocks, cells, cellsAcross, cellColumns, hasGrid, scalesOffset } = matrix.layout;
+  const { format, rows, columns, blocks, cells, cellsAcross, cellRows, cellColumns, hasGrid, scalesOffset } =
+    matrix.layout;
   const isWritten = kernel === "exportParts";
   const rowsOf = (array: PartsArray, perRow: number, perBlock: number): CallerRows => {
     const [rowBytes, blockBytes] = [perRow, perBlock].map((entries) => entries * array.BYTES_PER_ELEMENT);
-    return { array, rowBytes, blockBytes, offset: place * rows * rowBytes, isWritten };
+    return { array, rowBytes, blockBytes, offset: (place * rows - begin) * rowBytes, isWritten };
   };
   if (scales && hasGrid) {
-    const bytes = cells * scaleBytes(format);
-    const theirs = new Uint8Array(scales.buffer, scales.byteOffset + place * bytes, bytes);
-    const ours = arena.bytes.subarray(matrix.address + scalesOffset, matrix.address + scalesOffset + bytes);
+    const rowBytes = cellsAcross * scaleBytes(format);
+    const [first, last] = [Math.floor(begin / cellRows), Math.ceil(end / cellRows)].map((row) => row * rowBytes);
+    const theirs = new Uint8Array(scales.buffer, scales.byteOffset + place * cells * scaleBytes(format), last - first);
+    const ours = arena.bytes.subarray(matrix.address + scalesOffset + first, matrix.address + scalesOffset + last);
     if (isWritten) theirs.set(ours);
     else ours.set(theirs);
   }
@@ -83,8 +90,8 @@ function moveCodes(
     walkForFindings(runtime.pool, frame, {
       kernel,
       matrix: matrix.describe(frame),
-      first: 0,
-      end: rows * blocks,
+      first: begin * blocks,
+      end: end * blocks,
       unitRowBlocks: matrix.layout.unitRowBlocks,
       rows: rowsOf(elements, elementEntries(format, columns), elementEntries(format, BLOCK)),
       otherRows: scales && !hasGrid ? rowsOf(scales, cellsAcross, BLOCK / cellColumns) : undefined,

@@ -25,7 +25,8 @@ export class Storage {
   isFreed = false;
   readonly #allocation: Allocation;
 
-  private constructor(runtime: Runtime, layout: MatrixLayout, count: number) {
+  /** Each matrix must then be begun, written and finished. */
+  constructor(runtime: Runtime, layout: MatrixLayout, count: number) {
     this.runtime = runtime;
     this.layout = layout;
     this.tensorScales = new Float32Array(count);
@@ -44,12 +45,8 @@ export class Storage {
     let index = 0;
     try {
       for (; index < count; index++) {
-        const matrix = new StoredMatrix(storage, index);
-        matrix.tensorScale = 1;
-        layout.clearLastTile(storage.arena, matrix.address);
-        storage.traits[index] = (yield* fill(matrix)) & HAS_SPECIALS;
-        if (layout.format.scaling === "f32") yield* storage.#inspectGrid(matrix);
-        else if (isExtreme(matrix.tensorScale)) storage.traits[index] |= HAS_EXTREME_SCALES;
+        const matrix = storage.begin(index);
+        yield* storage.finish(matrix, yield* fill(matrix));
       }
     } finally {
       if (index < count) storage.free();
@@ -63,6 +60,20 @@ export class Storage {
 
   get address(): number {
     return this.#allocation.address;
+  }
+
+  begin(index: number): StoredMatrix {
+    const matrix = new StoredMatrix(this, index);
+    matrix.tensorScale = 1;
+    this.layout.clearLastTile(this.arena, matrix.address);
+    return matrix;
+  }
+
+  /** `findings` is what the kernels found in its codes. */
+  *finish(matrix: StoredMatrix, findings: number): Steps {
+    this.traits[matrix.index] = findings & HAS_SPECIALS;
+    if (this.layout.format.scaling === "f32") yield* this.#inspectGrid(matrix);
+    else if (isExtreme(matrix.tensorScale)) this.traits[matrix.index] |= HAS_EXTREME_SCALES;
   }
 
   free(): void {

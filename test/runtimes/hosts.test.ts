@@ -1,7 +1,7 @@
 // One suite in every runtime, against the packed package.
 
 import { execFileSync } from "node:child_process";
-import { cpSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { expect, inject, test } from "vitest";
@@ -12,6 +12,7 @@ import { writeFaultyWorkers } from "./faulty-workers.ts";
 
 const { folder } = inject("app");
 cpSync(fixturePath("conformance"), join(folder, "conformance"), { recursive: true });
+cpSync(fixturePath("checkpoints"), join(folder, "checkpoints"), { recursive: true });
 writeFaultyWorkers(folder);
 buildSync({
   entryPoints: [join(import.meta.dirname, "suite/main.ts")],
@@ -51,4 +52,20 @@ test.each([HOSTS.node24, HOSTS.deno, HOSTS.bun])("narrowfloat bench names and me
   const { runtime, runs } = JSON.parse(output);
   expect(runtime).toContain(host.name);
   expect(runs).toMatchObject([{ simd: "relaxed", threads: 2, measurements: { length: 2 } }]);
+});
+
+test.each(Object.values(HOSTS))("checkpoints open in $name", async (host) => {
+  const contents = readFileSync(join(import.meta.dirname, "suite/checkpoints.ts"), "utf8");
+  const packages = host.isBrowser ? "bundle" : "external";
+  buildSync({
+    stdin: { contents, resolveDir: folder },
+    outfile: join(folder, "open.js"),
+    bundle: true,
+    format: "esm",
+    packages,
+  });
+  const manifest = JSON.parse(readFileSync(fixturePath("checkpoints/manifest.json"), "utf8"));
+  const [sharded, gguf] = [manifest["deepseek-v3-fp8"].digests, manifest["gguf-gpt-oss"].digests];
+  const answer = await runIn(host, folder, "open.js", null);
+  expect(answer).toEqual({ sharded, gguf, blob: gguf, ...(!host.isBrowser && { converted: gguf }) });
 });

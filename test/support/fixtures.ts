@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { gunzipSync } from "node:zlib";
 import { tensorsOf } from "./safetensors.ts";
 
 export function fixturePath(name) {
@@ -7,5 +8,6 @@ export function fixturePath(name) {
 }
 
 export function readFixture(name) {
-  return tensorsOf(readFileSync(fixturePath(name)));
+  const bytes = readFileSync(fixturePath(name));
+  return tensorsOf(name.endsWith(".gz") ? gunzipSync(bytes) : bytes);
 }

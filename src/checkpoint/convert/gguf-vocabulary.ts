@@ -1,0 +1,98 @@
+// A byte-level BPE tokenizer from tokenizer.json, as GGUF's entries.
+
+import { GGUFValueType } from "@huggingface/gguf";
+import { CheckpointError } from "../errors.ts";
+import { isRecord, type Json, readJson } from "../json.ts";
+import { type Folder, readWhole } from "../sources/source.ts";
+import { type Entries, text } from "./gguf-model.ts";
+
+const TokenType = { NORMAL: 1, CONTROL: 3, USER_DEFINED: 4, UNUSED: 5 };
+const SPECIAL_TOKENS = { bos: "bos", eos: "eos", pad: "padding", unk: "unknown" };
+const MAX_TOKENS = 2 ** 21;
+
+const CONTRACTIONS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+const wordsWith = (digits: string): string =>
+  String.raw`${CONTRACTIONS}|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+const casedWord = (upper: string, lower: string): string =>
+  String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]${upper}[\p{Ll}\p{Lm}\p{Lo}\p{M}]${lower}${CONTRACTIONS}?`;
+
+/** llama.cpp has its ways of splitting text built in. These are their names, by the steps that tokenizer.json gives. */
+const SPLITTERS = new Map([
+  ["ByteLevel", "gpt-2"],
+  ["Digits ByteLevel", "smollm"],
+  [`${wordsWith(String.raw`\p{N}{1,3}`)} ByteLevel`, "llama-bpe"],
+  [`${wordsWith(String.raw`\p{N}`)} ByteLevel`, "qwen2"],
+  [
+    String.raw`${casedWord("*", "+")}|${casedWord("+", "*")}|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+ ByteLevel`,
+    "gpt-4o",
+  ],
+]);
+
+const listOf = (value: unknown): Json[] => (Array.isArray(value) ? value : [value]).filter(isRecord);
+
+function splitterOf({ model, pre_tokenizer: pre }: Json): string | undefined {
+  const steps = listOf(pre?.pretokenizers ?? pre).map((step) => step.pattern?.Regex ?? step.type);
+  return isRecord(model?.vocab) && Array.isArray(model.merges) ? SPLITTERS.get(steps.join(" ")) : undefined;
+}
+
+function tokensOf(tokenizer: Json, size: number, fileName: string): { tokens: string[]; types: number[] } {
+  const tokens = Array.from({ length: size }, (_, id) => `[PAD${id}]`);
+  const types = tokens.map(() => TokenType.UNUSED);
+  const add = (token: unknown, id: unknown, type: number): void => {
+    if (typeof token !== "string" || typeof id !== "number" || !(id in tokens))
+      throw new CheckpointError(`${fileName} has a token that does not fit the model's ${size}`);
+    [tokens[id], types[id]] = [token, type];
+  };
+  for (const [token, id] of Object.entries(tokenizer.model.vocab)) add(token, id, TokenType.NORMAL);
+  for (const { content, id, special } of listOf(tokenizer.added_tokens))
+    add(content, id, special ? TokenType.CONTROL : TokenType.USER_DEFINED);
+  return { tokens, types };
+}
+
+async function chatTemplateOf(folder: Folder, { chat_template: given }: Json): Promise<unknown> {
+  const file = await folder.open("chat_template.jinja");
+  if (file) return new TextDecoder().decode(await readWhole(file));
+  return Array.isArray(given) ? listOf(given).find(({ name }) => name === "default")?.template : given;
+}
+
+/** With a note if there is no vocabulary. */
+export async function vocabularyOf(folder: Folder, config: Json): Promise<[Entries, ...notes: string[]]> {
+  const tokenizer = await readJson(folder, "tokenizer.json");
+  const splitter = tokenizer && splitterOf(tokenizer);
+  if (!splitter || config.vocab_size > MAX_TOKENS) {
+    const cause = tokenizer
+      ? "tokenizer.json is not a byte-level BPE of a kind that is known"
+      : "there is no tokenizer.json";
+    return [
+      { "tokenizer.ggml.model": text("none") },
+      `The GGUF has no vocabulary, and runs on token ids alone: ${cause}.`,
+    ];
+  }
+  const settings = (await readJson(folder, "tokenizer_config.json")) ?? {};
+  const { tokens, types } = tokensOf(tokenizer, config.vocab_size, `${folder.name}: tokenizer.json`);
+  const array = (subType: GGUFValueType, value: unknown[]): Entries[string] => ({
+    type: GGUFValueType.ARRAY,
+    subType,
+    value,
+  });
+  const processors = listOf(tokenizer.post_processor?.processors ?? tokenizer.post_processor);
+  const addsBos = settings.add_bos_token ?? processors.some(({ single }) => single?.[0]?.SpecialToken);
+  const merges = tokenizer.model.merges.map((merge: string | string[]) => [merge].flat().join(" "));
+  const entries: Entries = {
+    "tokenizer.ggml.model": text("gpt2"),
+    "tokenizer.ggml.pre": text(splitter),
+    "tokenizer.ggml.tokens": array(GGUFValueType.STRING, tokens),
+    "tokenizer.ggml.token_type": array(GGUFValueType.INT32, types),
+    "tokenizer.ggml.merges": array(GGUFValueType.STRING, merges),
+    "tokenizer.ggml.add_bos_token": { type: GGUFValueType.BOOL, value: Boolean(addsBos) },
+  };
+  for (const [theirs, ours] of Object.entries(SPECIAL_TOKENS)) {
+    const token = settings[`${theirs}_token`];
+    const id = token ? tokens.indexOf(token.content ?? token) : [config[`${theirs}_token_id`]].flat()[0];
+    if (typeof id === "number" && id in tokens)
+      entries[`tokenizer.ggml.${ours}_token_id`] = { type: GGUFValueType.UINT32, value: id };
+  }
+  const template = await chatTemplateOf(folder, settings);
+  if (typeof template === "string") entries["tokenizer.chat_template"] = text(template);
+  return [entries];
+}

@@ -1,0 +1,11 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+// For its declarations of WebAssembly's types.
+import "../index.ts";
+
+export { type Checkpoint, type OpenOptions, openCheckpoint, type ReadOptions, type TensorInfo } from "./checkpoint.ts";
+export { type ConvertOptions, type ConvertReport, convertCheckpoint, type LayoutName } from "./convert/convert.ts";
+export type { TensorReport } from "./convert/run-tasks.ts";
+export { CheckpointError } from "./errors.ts";
+export type { Source } from "./sources/locate.ts";
+export { swizzleScales, unswizzleScales } from "./swizzle.ts";

@@ -1,0 +1,32 @@
+import { SingleBar } from "cli-progress";
+import { printable } from "./terminal.ts";
+
+/** One bar on stderr, if that is a terminal. */
+export class ProgressBar {
+  readonly #bar = new SingleBar({
+    format: "{bar} {percentage}% {task}",
+    barsize: 24,
+    clearOnComplete: true,
+    linewrap: true,
+  });
+  #isStarted = false;
+
+  readonly onDownload = (file: string, bytes: number, total: number): void =>
+    this.show(`Downloading ${file}`, bytes / total);
+
+  show(task: string, share: number): void {
+    const payload = { task: printable(task) };
+    if (this.#isStarted) this.#bar.update(share, payload);
+    else this.#bar.start(1, share, payload);
+    this.#isStarted = true;
+  }
+
+  stop(): void {
+    this.#bar.stop();
+  }
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${" kMGT"[power]}B`;
+}
