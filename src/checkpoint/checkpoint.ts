@@ -5,7 +5,7 @@ import { DISPOSE_LATER } from "../runtime/host.ts";
 import { type Contents, gather } from "./containers/gather.ts";
 import type { GgufValue } from "./containers/gguf.ts";
 import { CheckpointError, quote } from "./errors.ts";
-import { type Json, readJson } from "./json.ts";
+import { fromPython, type Json, readJson } from "./json.ts";
 import { extentOf, type Logical } from "./layouts/logical.ts";
 import { resolveTensors } from "./layouts/resolve.ts";
 import { loadTensor, readRowsInto } from "./reading.ts";
@@ -46,6 +46,9 @@ export function checkEngine(engine: unknown): asserts engine is Engine {
   Engine.runtimeOf(engine);
 }
 
+/** Node warns, or throws, if it has to close a file itself. */
+const forgotten = new FinalizationRegistry<Folder>((folder) => void folder.close().catch(() => {}));
+
 /** A model's tensors, in files that stay where they are. `openCheckpoint` makes one. */
 export class Checkpoint {
   /** By logical name: a weight and its scales are one entry. */
@@ -68,6 +71,7 @@ export class Checkpoint {
     this.contents = contents;
     this.config = config;
     this.#closing = closing;
+    forgotten.register(this, folder);
     this.logical = resolveTensors(contents, config);
     this.metadata = contents.gguf
       ? new Map([...contents.gguf].map(([key, { value }]) => [key, value]))
@@ -171,7 +175,7 @@ export async function openCheckpoint(source: Source, options: OpenOptions = {}):
   const place = await locate(source, closing.signal, options);
   try {
     const contents = await gather(place);
-    const config = contents.gguf ? undefined : await readJson(place.folder, "config.json");
+    const config = contents.gguf ? undefined : await readJson(place.folder, "config.json", fromPython);
     return new Checkpoint(place.folder, contents, config ?? {}, closing);
   } catch (error) {
     closing.abort();

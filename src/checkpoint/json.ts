@@ -9,11 +9,12 @@ export function isRecord(value: unknown): value is Json {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-export async function parseJson(file: ByteSource): Promise<Json> {
+/** `prepare` may change the text first. */
+export async function parseJson(file: ByteSource, prepare = (text: string): string => text): Promise<Json> {
   const text = new TextDecoder().decode(await readWhole(file));
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = JSON.parse(prepare(text));
   } catch (error) {
     throw new CheckpointError(`${file.name} is not JSON in UTF-8: ${rootCause(error)}`);
   }
@@ -22,7 +23,31 @@ export async function parseJson(file: ByteSource): Promise<Json> {
 }
 
 /** Undefined if the folder has no such file. */
-export async function readJson(folder: Folder, name: string): Promise<Json | undefined> {
+export async function readJson(
+  folder: Folder,
+  name: string,
+  prepare?: (text: string) => string,
+): Promise<Json | undefined> {
   const file = await folder.open(name);
-  return file && parseJson(file);
+  return file && parseJson(file, prepare);
+}
+
+/** Replaces each number outside strings, Python's `Infinity` and `NaN` among them. */
+function mapNumbers(text: string, replace: (number: string) => string): string {
+  const token = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?(?:\d[\d.eE+-]*|Infinity)|NaN/gs;
+  return text.replace(token, (found) => (found.startsWith('"') ? found : replace(found)));
+}
+
+/** For `prepare`: what Python writes, as JSON. */
+export function fromPython(text: string): string {
+  return mapNumbers(text, (number) => number.replace("Infinity", "1e999").replace("NaN", "null"));
+}
+
+/** For `prepare`: numbers become marked strings, which `stringify` writes back as they were. To Python, 7.0 is not 7. */
+export function keepNumbers(text: string): string {
+  return mapNumbers(text, (number) => `"\\u0000number ${number}"`);
+}
+
+export function stringify(value: object): string {
+  return `${JSON.stringify(value, null, 2).replace(/"\\u0000number ([\w.+-]+)"/g, "$1")}\n`;
 }

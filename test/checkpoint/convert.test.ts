@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gguf } from "@huggingface/gguf";
 import { describe, expect, test } from "vitest";
@@ -224,6 +224,40 @@ test("the tokenizer's files are copied, and become GGUF's vocabulary", async () 
   expect(metadata["tokenizer.ggml.token_type"].slice(2, 5)).toEqual([1, 3, 5]);
 });
 
+test("the config's numbers are written as they were", async () => {
+  const source = copyOf("model-llama");
+  const fields = ['"a": 7.0', '"b": -Infinity', '"c": 12345678901234567890', '"d": "1.0 \\" NaN"'];
+  writeFileSync(join(source, "config.json"), `{${fields}}`);
+  const text = readFileSync(join((await convert(source, { format: "mxfp4" })).path, "config.json"), "utf8");
+  for (const field of fields) expect(text).toContain(field);
+});
+
+test.each([
+  [{ block: "tensor" }, "fp8-e4m3"],
+  [{ layout: "deepseek" }, "f32"],
+])("FP8 that is kept loses nothing with %j", async (options, format) => {
+  const name = "model.layers.0.self_attn.q_proj.weight";
+  const { tensors } = await convert(fixture("ct-fp8-channel"), { format: "fp8-e4m3", keep: "q_proj", ...options });
+  expect(tensors[name].format).toBe(format);
+  expectSame(tensors[name].data, (await readAll(fixture("ct-fp8-channel")))[name].data);
+});
+
+test("gpt-oss's config names the experts that were kept", async () => {
+  const { path: source } = await convert(fixture("model-gpt-oss"), { format: "bf16" });
+  const { path } = await convert(source, { format: "mxfp4", keep: "layers.0" });
+  expect(configOf(path).quantization_config.modules_to_not_convert).toContain("model.layers.0.mlp.experts");
+  await expect(convert(source, { format: "mxfp4", keep: "down_proj" })).rejects.toThrow("just one matrix");
+});
+
+test("one shard of two, with no index, opens by name but is not converted", async () => {
+  const folder = copyOf("model-llama");
+  const shard = join(folder, "model-00001-of-00002.safetensors");
+  renameSync(join(folder, "model.safetensors"), shard);
+  expect(Object.keys(await readAll(shard))).toHaveLength(21);
+  for (const source of [shard, folder])
+    await expect(convert(source, { format: "mxfp4" })).rejects.toThrow("is one of 2 shards");
+});
+
 test("progress rises from 0 to 1", async () => {
   const shares = [];
   await convert(fixture("model-llama"), { format: "hif4", onProgress: (share) => shares.push(share) });
@@ -252,6 +286,17 @@ test.each([
     '"extra" has no place',
     (tensors) => Object.assign(tensors, { extra: tensors[UP] }),
   ],
+  ...[
+    ["partial_rotary_factor", { partial_rotary_factor: 0.5 }],
+    ["beta_fast", { rope_parameters: { rope_type: "yarn", beta_fast: 8 } }],
+    ["has no rms_norm_eps", { rms_norm_eps: undefined }],
+    ['"blk.1.attn_q.weight" of shape [32, 64]', { head_dim: 8 }],
+    ['"blk.2.attn_q.weight"', { num_hidden_layers: 3 }],
+  ].map(([message, fields]) => [
+    { format: "q8_0", layout: "gguf" },
+    message,
+    (_, config) => Object.assign(config, fields),
+  ]),
 ])("%j is refused: %s", async (options, message, change = () => {}) => {
   const path = newPath();
   await expect(convertCheckpoint(engine, await edited("model-llama", change), path, options)).rejects.toThrow(message);

@@ -2,7 +2,16 @@
 
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test, vi } from "vitest";
@@ -34,6 +43,12 @@ describe.each(["out", "out.gguf"])("to %s", (name) => {
     await convert(LLAMA, path, { format: "nvfp4", force: true });
     expect(Object.values(await readAll(path)).map(({ format }) => format)).toContain("nvfp4");
     expect(readdirSync(dirname(path))).toEqual([name]);
+  });
+
+  test("of two conversions at once, only one succeeds", async () => {
+    const path = newPath(name);
+    const outcomes = await Promise.allSettled([convert(LLAMA, path), convert(LLAMA, path)]);
+    expect(outcomes.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected"]);
   });
 
   test.each(["SIGINT", "SIGKILL"])("after %s there is no output, and the next run leaves no litter", async (signal) => {
@@ -72,6 +87,9 @@ test("the input is never replaced, under any of its names", async () => {
     [ggufFile, twin],
   ])
     await expect(convert(source, path, { force: true })).rejects.toThrow("is the input");
+  await expect(convert(folder, join(folder, "config.json"), { force: true, layout: "gguf" })).rejects.toThrow(
+    "is the input",
+  );
   await expect(convert(folder, dirname(folder), { force: true })).rejects.toThrow(
     "is not a checkpoint and will not be replaced",
   );
@@ -79,11 +97,13 @@ test("the input is never replaced, under any of its names", async () => {
 
 test("force removes an earlier checkpoint's files, and no others", async () => {
   const path = newPath();
-  mkdirSync(path);
-  for (const name of ["notes.txt", "model-00001-of-00009.safetensors", "tokenizer.json"])
+  mkdirSync(path, { mode: 0o700 });
+  for (const name of ["notes.txt", "model-00001-of-00009.safetensors", "lora.safetensors", "config.json"])
     writeFileSync(join(path, name), "mine");
   await convert(LLAMA, path, { force: true });
-  expect(readdirSync(path)).toEqual(["config.json", "model.safetensors", "notes.txt"]);
+  expect(readdirSync(path)).toEqual(["config.json", "lora.safetensors", "model.safetensors", "notes.txt"]);
+  expect(readFileSync(join(path, "config.json"), "utf8")).toContain("quantization_config");
+  expect(statSync(path).mode & 0o777).toBe(0o700);
 });
 
 test("quantize ends with sizes and the worst errors", () => {

@@ -92,6 +92,13 @@ describe("over HTTP", () => {
   test.each(
     Object.entries({
       behaves: () => false,
+      "starts ranges early": ({ request, response, bytes, body }) => {
+        const end = Number(request.headers.range.split("-")[1]);
+        return (
+          body?.length > 5000 &&
+          response.writeHead(206, { "Content-Range": `bytes 0-${end}/*` }).end(bytes.subarray(0, end + 1))
+        );
+      },
       "ignores ranges": ({ response, bytes }) => bytes && response.end(bytes),
       "ignores ranges and gives no length": ({ response, bytes }) =>
         bytes && response.setHeader("Transfer-Encoding", "chunked").end(bytes),

@@ -1,16 +1,18 @@
 // The real tools read what we write. `npm run test:interop` installs them, and downloads SmolLM2.
 
 import { execFileSync } from "node:child_process";
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { getLlama, LlamaChatSession } from "node-llama-cpp";
 import { expect, onTestFinished, test } from "vitest";
 import { convertCheckpoint, openCheckpoint } from "../../src/checkpoint/index.ts";
 import { RelativeError } from "../../src/formats/relative-error.ts";
-import { engine, expectTensors, fixture, newPath, readAll } from "../checkpoint/support.ts";
+import { copyOf, engine, expectTensors, fixture, newPath, readAll } from "../checkpoint/support.ts";
+import { readFixture } from "../support/fixtures.ts";
 
 const SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct";
-const llama = await getLlama({ gpu: false, build: "never", skipDownload: true });
+const llama = await getLlama({ gpu: false, build: "never", skipDownload: true, maxThreads: availableParallelism() });
 
 async function convert(source, options) {
   const path = newPath(options.layout === "gguf" ? "out.gguf" : "out");
@@ -83,22 +85,30 @@ test.each(["nvfp4", "mxfp4", "q8_0"])("llama.cpp chats from our %s GGUF", async 
 });
 
 test.each([
-  ["model-gpt-oss", "gguf-gpt-oss", "mxfp4"],
-  ["ct-nvfp4-moe", "gguf-moe-nvfp4/model-00001-of-00002.gguf", "nvfp4"],
-  ["modelopt-nvfp4", "gguf-llama-nvfp4", "nvfp4"],
-])("llama.cpp runs our GGUF of %s as it does its converter's", async (name, theirs, format) => {
-  async function continuation(modelPath) {
-    const model = await llama.loadModel({ modelPath, ignoreMemorySafetyChecks: true });
-    const context = await model.createContext({ contextSize: 64, ignoreMemorySafetyChecks: true });
-    const tokens = [];
-    for await (const token of context
-      .getSequence()
-      .evaluate([3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5], { yieldEogToken: true }))
-      if (tokens.push(token) === 16) break;
-    await model.dispose();
-    return tokens;
+  // In MXFP4, llama.cpp's 8-bit activations change one prediction. convert.test.ts holds that file to its converter's.
+  ["model-gpt-oss", "f32"],
+  ["ct-nvfp4-moe", "nvfp4"],
+  ["modelopt-nvfp4", "nvfp4"],
+  ["model-llama", "bf16"],
+])("llama.cpp predicts what transformers does from our GGUF of %s", async (name, format) => {
+  const { input_ids: ids, logits } = await readFixture(`checkpoints/${name}/logits.safetensors`);
+  const size = logits.shape[1];
+  // node-llama-cpp cannot do without a vocabulary.
+  const source = copyOf(name);
+  const vocab = Object.fromEntries(["a", "b", "ab", "Ċ"].map((token, id) => [token, id]));
+  writeFileSync(
+    join(source, "tokenizer.json"),
+    JSON.stringify({ model: { vocab, merges: ["a b"] }, pre_tokenizer: { type: "ByteLevel" } }),
+  );
+  const model = await llama.loadModel({ modelPath: (await convert(source, { format, layout: "gguf" }))[0] });
+  const sequence = (await model.createContext({ contextSize: 256 })).getSequence();
+  for (const [position, id] of ids.data.entries()) {
+    const tokens = sequence.evaluate([id], { yieldEogToken: true });
+    const { value: predicted } = await tokens.next();
+    await tokens.return();
+    const row = logits.data.subarray(position * size, (position + 1) * size);
+    // It rounds activations to 8 bits, which may swap a near tie.
+    expect(Math.max(...row) - row[predicted]).toBeLessThan(0.1);
   }
-  const [path] = await convert(fixture(name), { format, layout: "gguf" });
-  const want = await continuation(theirs.endsWith(".gguf") ? fixture(theirs) : fixture(theirs, "model.gguf"));
-  expect([want.length, await continuation(path)]).toEqual([16, want]);
+  await model.dispose();
 });

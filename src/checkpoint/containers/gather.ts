@@ -18,12 +18,24 @@ export interface Contents {
   readonly gguf?: Gguf["metadata"];
   /** Tensors that the index puts in files which are not there, with the names of those. */
   readonly absent?: ReadonlyMap<string, string>;
+  /** Set if the files' names show that there are more shards. */
+  readonly shortfall?: string | undefined;
 }
 
 const [INDEX, SINGLE] = ["model.safetensors.index.json", "model.safetensors"];
 const isIndexName = (name: string): boolean => /\.safetensors\.index\.json$/i.test(name);
 /** Not the "._" files that macOS leaves on other file systems. */
 const isWeightsName = (name: string): boolean => /\.(safetensors|gguf)$/i.test(name) && !name.startsWith("._");
+
+const SHARD = /^(.*)-\d+-of-(\d+)\.safetensors$/i;
+
+function shortfallOf(folder: Folder, names: readonly string[]): string | undefined {
+  const shards = names.filter((name) => SHARD.test(name));
+  const total = Number(shards[0]?.match(SHARD)?.[2]);
+  return shards.length < total
+    ? `${folder.name}: ${quote(shards[0])} is one of ${total} shards, and the others did not come with it`
+    : undefined;
+}
 
 async function mustOpen(folder: Folder, name: string): Promise<ByteSource> {
   const file = await folder.open(name);
@@ -124,11 +136,12 @@ async function gatherGguf(
 async function gatherFile(folder: Folder, name: string, file: ByteSource): Promise<Contents> {
   if (/\.json$/i.test(name)) return gatherShards(folder, shardsOf(await parseJson(file), file.name));
   if (/\.gguf$/i.test(name) || (await isGguf(file))) return gatherGguf(folder, name, file);
-  const [, stem] = /^(.*)-\d+-of-\d+\.safetensors$/i.exec(name) ?? [];
+  const [, stem] = SHARD.exec(name) ?? [];
   const indexName = `${stem}.safetensors.index.json`;
   const index = stem === undefined ? undefined : await readJson(folder, indexName);
   const shards = index && shardsOf(index, indexName);
-  return shards && [...shards.values()].includes(name) ? gatherShards(folder, shards, true) : gatherSafetensors([file]);
+  if (shards && [...shards.values()].includes(name)) return gatherShards(folder, shards, true);
+  return { ...(await gatherSafetensors([file])), shortfall: shortfallOf(folder, [name]) };
 }
 
 /** Files that are all one checkpoint, in any order, perhaps beside its config and tokenizer. */
@@ -137,11 +150,16 @@ async function gatherNames(folder: Folder, names: readonly string[]): Promise<Co
   // A Blob that is no File has no name to go by.
   const chosen =
     indexes.length > 0 ? indexes : names.filter((name) => isWeightsName(name) || /^item \d+ of/.test(name));
-  if (chosen.length === 0) throw new CheckpointError(`${folder.name} has no .safetensors or .gguf file`);
+  if (chosen.length === 0) {
+    const lacks = names.length === 0 ? `no ${SINGLE} or index of one. Name the file` : "no .safetensors or .gguf file";
+    throw new CheckpointError(`${folder.name} has ${lacks}`);
+  }
   const families = new Set(chosen.map((name) => name.replace(/\d+(?=-of-\d+\.| of the list)/, "")));
   const isAmbiguous = families.size > 1 && chosen.some((name) => !/\.safetensors$/i.test(name));
   if (isAmbiguous)
     throw new CheckpointError(`${folder.name} has several checkpoints. Name one: ${quote(chosen.toSorted())}`);
+  const shortfall = shortfallOf(folder, chosen);
+  if (shortfall) throw new CheckpointError(shortfall);
   const files = await inBatches(chosen, (name) => mustOpen(folder, name));
   if (files.length === 1) return gatherFile(folder, chosen[0], files[0]);
   return (await isGguf(files[0])) ? gatherGguf(folder, chosen[0], files[0], files) : gatherSafetensors(files);

@@ -27,7 +27,7 @@ import {
 import { CheckpointError, quote } from "../errors.ts";
 import { isQuantized } from "../layouts/logical.ts";
 import type { Source } from "../sources/locate.ts";
-import { nodeModule } from "../sources/source.ts";
+import { nodeModule } from "../sources/node.ts";
 import { ggufTarget } from "./gguf-target.ts";
 import { writeOutput } from "./output.ts";
 import { runTasks, type TensorReport } from "./run-tasks.ts";
@@ -135,6 +135,8 @@ async function planConversion(
   const sources = [...checkpoint.logical.values()];
   const faulty = sources.find(({ fault }) => fault);
   if (faulty) throw tensorError(faulty, checkpoint.folder, faulty.fault as string);
+  const { shortfall } = checkpoint.contents;
+  if (shortfall) throw new CheckpointError(shortfall);
   const { format } = wishes.recipe;
   let notes: string[] = [];
   for (const target of targets) {

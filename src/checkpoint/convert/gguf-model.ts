@@ -24,6 +24,8 @@ export interface GgufModel {
   /** Tensors that come from the config. */
   readonly derived: ReadonlyMap<string, Float32Array>;
   readonly experts: number;
+  /** Tensors that must be there, and their shapes. */
+  readonly expected: ReadonlyMap<string, readonly number[]>;
   /** Undefined for a tensor that llama.cpp has no use for. */
   route(name: string): Route | undefined;
 }
@@ -78,6 +80,7 @@ function routeOf(name: string, architecture: string, headSize: number): Route | 
 }
 
 function unsupported(key: string, value: unknown): CheckpointError {
+  if (value === undefined) return new CheckpointError(`config.json has no ${key}, which GGUF needs`);
   return new CheckpointError(`config.json has ${key} ${quote(value)}, which cannot be written to GGUF`);
 }
 
@@ -102,17 +105,47 @@ function llama3Divisors(rope: Json, theta: number, headSize: number): Float32Arr
   });
 }
 
+/** Settings that llama.cpp has built in. A config may leave them out, or must agree. */
+function checkAssumptions(config: Json, rope: Json, architecture: string): void {
+  const isGptOss = architecture === "gpt-oss";
+  const layerTypes = [config.layer_types]
+    .flat()
+    .map((_, layer) => (isGptOss && layer % 2 === 0 ? "sliding_attention" : "full_attention"));
+  const assumed: [Json, Json][] = [
+    [
+      config,
+      {
+        hidden_act: "silu",
+        use_sliding_window: false,
+        partial_rotary_factor: 1,
+        swiglu_limit: 7,
+        layer_types: layerTypes,
+      },
+    ],
+    [rope, { partial_rotary_factor: 1, beta_fast: 32, beta_slow: 1, attention_factor: null, mscale: null }],
+    [
+      { norm_topk_prob: false, ...config },
+      architecture === "qwen3moe" ? { norm_topk_prob: true, decoder_sparse_step: 1, mlp_only_layers: [] } : {},
+    ],
+  ];
+  for (const [fields, values] of assumed) {
+    for (const [key, value] of Object.entries(values)) {
+      if (JSON.stringify(fields[key] ?? value) !== JSON.stringify(value)) throw unsupported(key, fields[key]);
+    }
+  }
+}
+
 export function ggufModelOf(config: Json): GgufModel {
   const architecture = ARCHITECTURES.get(config.model_type);
   if (!architecture)
     throw new CheckpointError(
       `GGUF is written for the model types ${[...ARCHITECTURES.keys()].join(", ")}, not ${quote(config.model_type)}`,
     );
-  if ((config.hidden_act ?? "silu") !== "silu") throw unsupported("hidden_act", config.hidden_act);
-  if (config.use_sliding_window) throw unsupported("use_sliding_window", true);
-  if (architecture === "qwen3moe" && !config.norm_topk_prob) throw unsupported("norm_topk_prob", false);
+  const rope: Json = { rope_theta: config.rope_theta, ...config.rope_scaling, ...config.rope_parameters };
+  checkAssumptions(config, rope, architecture);
   const entries: Entries = { "general.architecture": text(architecture) };
   const set = (key: string, value: number, type = GGUFValueType.UINT32): void => {
+    if (type === GGUFValueType.UINT32 && !Number.isInteger(value)) throw unsupported(`what gives ${key}`, value);
     entries[`${architecture}.${key}`] = { type, value };
   };
   const heads = positive(config, "num_attention_heads");
@@ -137,8 +170,7 @@ export function ggufModelOf(config: Json): GgufModel {
   }
   if (architecture === "gpt-oss") set("attention.sliding_window", positive(config, "sliding_window"));
 
-  const rope: Json = { rope_theta: config.rope_theta, ...config.rope_scaling, ...config.rope_parameters };
-  const theta = positive(rope, "rope_theta", 10000);
+  const theta = positive(rope, "rope_theta", architecture === "gpt-oss" ? 150_000 : 10_000);
   const scaling = rope.rope_type ?? rope.type ?? "default";
   set("rope.freq_base", theta, GGUFValueType.FLOAT32);
   if (!["default", "llama3", "yarn", "linear"].includes(scaling)) throw unsupported("rope_type", scaling);
@@ -149,5 +181,12 @@ export function ggufModelOf(config: Json): GgufModel {
   if (scaling === "yarn")
     set("rope.scaling.original_context_length", positive(rope, "original_max_position_embeddings"));
   const derived = new Map(scaling === "llama3" ? [["rope_freqs.weight", llama3Divisors(rope, theta, headSize)]] : []);
-  return { entries, derived, experts, route: (name) => routeOf(name, architecture, headSize) };
+  const { hidden_size: hidden, num_hidden_layers: layers, num_key_value_heads: keyHeads } = config;
+  const expected = new Map([
+    ["token_embd.weight", [config.vocab_size, hidden]],
+    ["output_norm.weight", [hidden]],
+    [`blk.${layers - 1}.attn_q.weight`, [heads * headSize, hidden]],
+    [`blk.${layers - 1}.attn_k.weight`, [(keyHeads ?? heads) * headSize, hidden]],
+  ]);
+  return { entries, derived, experts, expected, route: (name) => routeOf(name, architecture, headSize) };
 }

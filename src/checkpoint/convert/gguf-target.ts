@@ -57,7 +57,14 @@ class Tensors {
     return tensor;
   }
 
-  checkStacks(experts: number): void {
+  checkAgainst({ experts, expected }: GgufModel): void {
+    for (const [name, shape] of expected) {
+      const found = this.byName.get(name)?.shape;
+      if (String(found) !== String(shape))
+        throw new CheckpointError(
+          `config.json calls for GGUF's ${quote(name)} of shape ${quote(shape)}, and the source has ${quote(found)}`,
+        );
+    }
     for (const [name, filled] of this.#filled) {
       const isWhole = filled.has(undefined)
         ? filled.size === 1
@@ -150,7 +157,7 @@ export function ggufTarget(checkpoint: Checkpoint, { format }: Recipe): Target {
         const route = routeOf(task.source);
         if (route) placements.set(task, place(task, route, model?.experts ?? 0, tensors));
       }
-      tensors.checkStacks(model?.experts ?? 0);
+      if (model) tensors.checkAgainst(model);
       const derived = [...(model?.derived ?? [])].map(
         ([name, values]): Piece => [tensors.declare(name, "F32", [values.length]), 0, bytesOf(values)],
       );

@@ -3,14 +3,14 @@
 import type { FileHandle } from "node:fs/promises";
 import type { Declared } from "../containers/stored.ts";
 import { CheckpointError, quote, rootCause } from "../errors.ts";
+import { nodeModule } from "../sources/node.ts";
 import { partialPath } from "../sources/partial.ts";
-import { nodeModule } from "../sources/source.ts";
 import { SIDE_FILES } from "./safetensors-target.ts";
 import type { OutputFile, Piece } from "./target.ts";
 
 const PURPOSE = "convertCheckpoint";
-/** What an earlier checkpoint leaves in a folder. */
-const STALE = /\.safetensors(\.index\.json)?$|^(config|hf_quant_config)\.json$/i;
+/** Files of an earlier checkpoint that would be taken for part of the new one. */
+const STALE = /^model(-\d+-of-\d+)?\.safetensors(\.index\.json)?$|^hf_quant_config\.json$/;
 
 export interface Destination {
   /** As the caller gave it. */
@@ -24,15 +24,19 @@ export interface Destination {
 /** Throws unless the output may go there. Returns its real path, and the files of a folder that it will replace. */
 async function checkDestination({ name, isFolder, force, inputs }: Destination): Promise<[string, string[]]> {
   const files = nodeModule("fs/promises", PURPOSE);
-  const { resolve, dirname } = nodeModule("path", PURPOSE);
+  const { resolve, dirname, join } = nodeModule("path", PURPOSE);
   const refuse = (cause: string): CheckpointError => new CheckpointError(`${name} ${cause}`);
   const stats = await files.stat(name, { bigint: true }).catch((error) => {
     if (error.code !== "ENOENT") throw refuse(`cannot be written: ${rootCause(error)}`);
   });
+  if (!stats && (await files.lstat(name).catch(() => undefined))) throw refuse("is a symbolic link to nothing");
   if (!stats) return [resolve(name), []];
   for (const input of new Set(inputs)) {
     const real = await files.realpath(input).catch(() => input);
-    for (const path of [input, dirname(input), dirname(real)]) {
+    const beside = ["config.json", "model.safetensors.index.json", ...SIDE_FILES].map((side) =>
+      join(dirname(input), side),
+    );
+    for (const path of [input, dirname(input), dirname(real), ...beside]) {
       const other = await files.stat(path, { bigint: true }).catch(() => undefined);
       if (other?.dev === stats.dev && other.ino === stats.ino)
         throw refuse("is the input, or holds it. Choose another destination");
@@ -59,8 +63,17 @@ async function moveIntoPlace(partial: string, destination: Destination): Promise
   const { join } = nodeModule("path", PURPOSE);
   // Again, as a conversion may take hours.
   const [path, present] = await checkDestination(destination);
+  const old = await files.stat(path).catch(() => undefined);
+  if (old) await files.chmod(partial, old.mode);
+  if (!destination.isFolder && !destination.force) {
+    // Unlike a rename, this fails if another conversion has just finished. Some file systems have no links.
+    return files
+      .link(partial, path)
+      .catch((error) => (error.code === "EEXIST" ? Promise.reject(error) : files.rename(partial, path)));
+  }
   if (present.length === 0) return files.rename(partial, path);
-  for (const name of present.filter((each) => !STALE.test(each) && !SIDE_FILES.includes(each)))
+  const written = await files.readdir(partial);
+  for (const name of present.filter((each) => !STALE.test(each) && !written.includes(each)))
     await files.cp(join(path, name), join(partial, name), { verbatimSymlinks: true, preserveTimestamps: true });
   // Two folders cannot be swapped in one step. After a kill between these two, the old one is here.
   const aside = `${path}.replaced-${process.pid}`;

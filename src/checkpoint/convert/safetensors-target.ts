@@ -5,7 +5,7 @@ import type { Checkpoint } from "../checkpoint.ts";
 import { declare, planSafetensors } from "../containers/safetensors.ts";
 import { bytesOf, type Declared } from "../containers/stored.ts";
 import { Fault } from "../errors.ts";
-import { isRecord, type Json } from "../json.ts";
+import { isRecord, type Json, keepNumbers, readJson } from "../json.ts";
 import { isGptOssExperts } from "../layouts/gpt-oss.ts";
 import { extentOf, type Logical } from "../layouts/logical.ts";
 import { packSixBits, transposeBytes } from "../layouts/packing.ts";
@@ -20,7 +20,7 @@ import {
   type Task,
   wholeFile,
 } from "./target.ts";
-import { isQuantizedTask, moduleOf, WRITTEN_LAYOUTS, type WrittenLayout } from "./written-layouts.ts";
+import { GPT_OSS_EXPERTS, isQuantizedTask, moduleOf, WRITTEN_LAYOUTS, type WrittenLayout } from "./written-layouts.ts";
 
 const SHARD_BYTES = 5e9;
 export const SIDE_FILES: readonly string[] = [
@@ -124,7 +124,8 @@ function configFor(source: Json, tasks: readonly Task[], layout: WrittenLayout |
     for (const key of ["dtype", "torch_dtype"]) if (key in config) config[key] = dtype;
     return config;
   }
-  const isPlainMatrix = (task: Task): boolean => !isQuantizedTask(task) && task.source.shape.length === 2;
+  const isPlainMatrix = (task: Task): boolean =>
+    !isQuantizedTask(task) && (task.source.shape.length === 2 || GPT_OSS_EXPERTS.test(task.source.name));
   const plain = tasks.filter(isPlainMatrix).map(({ source }) => moduleOf(source));
   // A tied head has no tensor of its own, but is a linear layer all the same.
   if (!tasks.some(({ source }) => source.name === "lm_head.weight")) plain.push("lm_head");
@@ -149,13 +150,20 @@ export function safetensorsTarget(
     layout: name ?? "plain",
     sharesTensorScales: name === "compressed-tensors",
     mixesFormats: name === "narrowfloat",
-    obstacle: (source, wanted) => layout?.obstacle(source, wanted),
+    obstacle(source, wanted) {
+      if (layout?.block && String(wanted.block) !== String(recipe.block)) return "all tiles must be of one size";
+      const isConv1d = checkpoint.config.model_type === "gpt2" && name !== "narrowfloat";
+      return isConv1d ? "GPT-2's layers cannot be quantized" : layout?.obstacle(source, wanted);
+    },
     wantsF32: () => false,
     async plan(tasks) {
       const placements = new Map(tasks.map((task) => [task, place(task)]));
+      const config = checkpoint.contents.gguf
+        ? undefined
+        : await readJson(checkpoint.folder, "config.json", keepNumbers);
       const files = [
         ...planShards(placements, layout),
-        wholeFile("config.json", configFor(checkpoint.config, tasks, layout, recipe)),
+        wholeFile("config.json", configFor(config ?? {}, tasks, layout, recipe)),
       ];
       if (checkpoint.contents.gguf)
         return {
@@ -167,7 +175,11 @@ export function safetensorsTarget(
         const file = await checkpoint.folder.open(side);
         if (file) files.push(wholeFile(side, await readWhole(file)));
       }
-      return { files, placements, notes: [] };
+      return {
+        files,
+        placements,
+        notes: config ? [] : ["No config.json came with the source, so the one written describes no model."],
+      };
     },
   };
 }

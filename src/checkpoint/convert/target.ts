@@ -2,6 +2,7 @@
 
 import type { Block, FormatName, Parts } from "../../index.ts";
 import type { Declared } from "../containers/stored.ts";
+import { stringify } from "../json.ts";
 import type { Logical, Rows } from "../layouts/logical.ts";
 
 export interface Recipe {
@@ -62,8 +63,7 @@ export interface Target {
 }
 
 export function wholeFile(name: string, content: Uint8Array | object): OutputFile {
-  const header =
-    content instanceof Uint8Array ? content : new TextEncoder().encode(`${JSON.stringify(content, null, 2)}\n`);
+  const header = content instanceof Uint8Array ? content : new TextEncoder().encode(stringify(content));
   return { name, header, size: header.length };
 }
 

@@ -31,9 +31,9 @@ function matcherOf(pattern: string | RegExp): (name: string) => boolean {
   };
 }
 
-/** The weight of a linear layer, or a stack of them. A convolution's last axis is short. */
+/** The weight of a linear layer, or a stack of them. A convolution has a short last axis, or its name. */
 function isMatrix({ name, shape }: Logical): boolean {
-  const isStack = shape.length === 3 && shape[2] >= 16;
+  const isStack = shape.length === 3 && shape[2] >= 16 && !/conv/i.test(name);
   return (shape.length === 2 || isStack) && !shape.includes(0) && !/[._]bias$/.test(name);
 }
 
@@ -68,8 +68,9 @@ export function chooseTasks(
       return isWanted || isQuantized(own.format) || recipe.format === "f32" ? recipe : own;
     }
     const isAlike = own.format === recipe.format && !(insistsOnBlock && String(own.block) !== String(recipe.block));
-    const staysAsItIs = isQuantized(own.format) && (isAlike || (!isWanted && target.mixesFormats));
-    const wanted = staysAsItIs ? own : isWanted || own.format === recipe.format ? recipe : undefined;
+    const staysAsItIs =
+      isQuantized(own.format) && (isAlike || (!isWanted && (target.mixesFormats || own.format === recipe.format)));
+    const wanted = staysAsItIs ? own : isWanted ? recipe : undefined;
     const wasLeft =
       isRelayout && !isQuantized(own.format)
         ? `the source, which is in ${recipe.format} already, has it so`

@@ -3,6 +3,7 @@
 import { FORMATS, type FormatName } from "../../index.ts";
 import { declare } from "../containers/safetensors.ts";
 import type { Declared } from "../containers/stored.ts";
+import { CheckpointError, quote } from "../errors.ts";
 import type { Json } from "../json.ts";
 import { extentOf, isQuantized, type Logical } from "../layouts/logical.ts";
 import { declareParts, descriptionKey, VERSION, VERSION_KEY } from "../layouts/narrowfloat.ts";
@@ -111,10 +112,17 @@ const gptOss: WrittenLayout = {
     const prefix = name.endsWith("_weight") ? `${name}.` : `${name}_`;
     return [declare(`${prefix}blocks`, "U8", [...scaleShape, 16]), declare(`${prefix}scales`, "U8", scaleShape)];
   },
-  config: () => ({
-    quant_method: "mxfp4",
-    modules_to_not_convert: ["model.layers.*.self_attn", "model.layers.*.mlp.router", "model.embed_tokens", "lm_head"],
-  }),
+  config(quantized, plain) {
+    const expertsOf = (name: string): string => name.replace(/\.[^.]+$/, "");
+    const kept = new Set(plain.filter((name) => GPT_OSS_EXPERTS.test(name)).map(expertsOf));
+    const halved = quantized.find(({ source }) => kept.has(expertsOf(source.name)));
+    if (halved)
+      throw new CheckpointError(
+        `the layout gpt-oss cannot keep just one matrix of ${quote(expertsOf(halved.source.name))}`,
+      );
+    const usual = ["model.layers.*.self_attn", "model.layers.*.mlp.router", "model.embed_tokens", "lm_head"];
+    return { quant_method: "mxfp4", modules_to_not_convert: [...usual, ...kept] };
+  },
 };
 
 const narrowfloat: WrittenLayout = {

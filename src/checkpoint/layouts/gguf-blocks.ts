@@ -11,20 +11,57 @@ export const GGUF_FORMATS: Readonly<Record<string, readonly [FormatName, scaleBy
   Q8_0: ["q8_0", 2, 0],
 };
 
-/** The low nibbles of four bytes, side by side in 16 bits. */
-function squeeze(word: number): number {
-  const nibbles = word & 0x0f0f0f0f;
-  const bytes = (nibbles | (nibbles >>> 4)) & 0x00ff00ff;
-  return (bytes | (bytes >>> 8)) & 0xffff;
+/** From bytes `a0 b0`, `a1 b1`, `a2 b2`, `a3 b3` (low nibble first) to `a0 a1`, `a2 a3`, `b0 b1`, `b2 b3`, by two swaps. */
+function unzip(word: number): number {
+  const nibbles = (word ^ (word >>> 4)) & 0x00f000f0;
+  const paired = word ^ nibbles ^ (nibbles << 4);
+  const bytes = (paired ^ (paired >>> 8)) & 0x0000ff00;
+  return paired ^ bytes ^ (bytes << 8);
 }
 
-/** The reverse. */
+/** Four codes in 16 bits, to the low nibbles of four bytes. */
 function spread(half: number): number {
   const bytes = (half | (half << 8)) & 0x00ff00ff;
   return (bytes | (bytes << 4)) & 0x0f0f0f0f;
 }
 
 const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+// Each of these takes one field of every block. Short loops within a block would run at half the speed.
+
+function gatherBytes(blocks: Uint8Array, first: number, blockBytes: number, to: Uint8Array, stride: number): void {
+  for (let at = first, place = first; at < blocks.length; at += blockBytes, place += stride) to[place] = blocks[at];
+}
+
+function gatherWords(from: DataView, first: number, blockBytes: number, words: Int32Array): void {
+  for (let at = first, word = 0; word < words.length; at += blockBytes, word += 8) {
+    for (let i = 0; i < 8; i += 2) {
+      words[word + i] = from.getInt32(at + 4 * i, true);
+      words[word + i + 1] = from.getInt32(at + 4 * i + 4, true);
+    }
+  }
+}
+
+function unzipColumn(
+  from: DataView,
+  first: number,
+  blockBytes: number,
+  words: Int32Array,
+  low: number,
+  gap: number,
+  stride: number,
+): void {
+  for (
+    let at = first | 0, word = low | 0;
+    word < words.length;
+    at = (at + blockBytes) | 0, word = (word + stride) | 0
+  ) {
+    const a = unzip(from.getInt32(at, true));
+    const b = unzip(from.getInt32(at + 4, true));
+    words[word] = (a & 0xffff) | (b << 16);
+    words[(word + gap) | 0] = (a >>> 16) | (b & -0x10000);
+  }
+}
 
 export function splitBlocks(
   dtype: string,
@@ -36,21 +73,14 @@ export function splitBlocks(
   const count = blocks.length / blockBytes;
   const scales = allocate(count * scaleBytes);
   const elements = allocate(count * (blockBytes - scaleBytes));
-  const from = viewOf(blocks);
-  const words = viewAs(Int32Array, elements);
-  const halfRun = runBytes / 8;
-  for (let at = 0, scale = 0, word = 0; at < blocks.length; ) {
-    const end = at + blockBytes;
-    for (let i = 0; i < scaleBytes; i++) scales[scale++] = blocks[at++];
-    if (runBytes === 0) for (; at < end; at += 4) words[word++] = from.getInt32(at, true);
-    for (; at < end; word += halfRun) {
-      for (let i = 0; i < halfRun; i++, at += 8, word++) {
-        const a = from.getInt32(at, true);
-        const b = from.getInt32(at + 4, true);
-        words[word] = squeeze(a) | (squeeze(b) << 16);
-        words[word + halfRun] = squeeze(a >>> 4) | (squeeze(b >>> 4) << 16);
-      }
-    }
+  const [from, words] = [viewOf(blocks), viewAs(Int32Array, elements)];
+  const codeBytes = blockBytes - scaleBytes;
+  for (let byte = 0; byte < scaleBytes; byte++) gatherBytes(blocks, byte, blockBytes, scales, scaleBytes);
+  if (runBytes === 0) gatherWords(from, scaleBytes, blockBytes, words);
+  // Eight bytes give a word of the run's first half, and one of its second.
+  for (let at = 0; runBytes > 0 && at < codeBytes; at += 8) {
+    const word = (at - (at % runBytes)) / 4 + (at % runBytes) / 8;
+    unzipColumn(from, scaleBytes + at, blockBytes, words, word, runBytes / 8, codeBytes / 4);
   }
   return { elements, scales: dtype === "Q8_0" ? viewAs(Uint16Array, scales) : scales };
 }

@@ -1,6 +1,7 @@
 import type { FileHandle } from "node:fs/promises";
 import { CheckpointError, rootCause } from "../errors.ts";
-import { type ByteSource, type Folder, nodeModule } from "./source.ts";
+import { nodeModule } from "./node.ts";
+import type { ByteSource, Folder } from "./source.ts";
 
 const PURPOSE = "reading a path";
 
@@ -54,7 +55,10 @@ export async function locatePath(path: string): Promise<[Folder, string?]> {
   const stats = await nodeModule("fs/promises", PURPOSE)
     .stat(path)
     .catch((error) => {
-      const cause = error.code === "ENOENT" ? "no such file or folder" : rootCause(error);
+      const cause =
+        error.code === "ENOENT"
+          ? `no such file or folder${/^[\w-]+\/[\w.-]+$/.test(path) ? ". For a model on the hub, put hf: before it" : ""}`
+          : rootCause(error);
       throw new CheckpointError(`${path}: ${cause}`, { cause: error });
     });
   return stats.isDirectory() ? [new DiskFolder(path)] : [new DiskFolder(dirname(path)), basename(path)];

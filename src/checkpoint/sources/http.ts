@@ -108,7 +108,8 @@ export class HttpFile implements ByteSource {
     if (status !== 200 && status !== 206) throw new HttpError(this.name, status);
     if (isWebPage(headers)) throw refuse("the server answered with a web page, not the file");
     const version = headers.get("ETag")?.replace(/^W\//, "") ?? null;
-    const [, start = begin, size = this.size] = headers.get("Content-Range")?.match(/^bytes (\d+)-\d+\/(\d+)$/) ?? [];
+    const [, start = begin, size = this.size] =
+      headers.get("Content-Range")?.match(/^bytes[ =](\d+)-\d+(?:\/(\d+))?/i) ?? [];
     const wholeSize = status === 200 ? (lengthOf(headers) ?? this.size) : Number(size);
     this.#version ??= version;
     if (wholeSize !== this.size || (version && version !== this.#version))
@@ -169,10 +170,10 @@ export function childUrl(folder: URL, name: string): URL {
 
 /** The folder that a URL is, if it ends with a slash, or else lies in, and the name of any file. */
 export function locateUrl(url: URL, access: Access): [Folder, string?] {
-  const entry = url.pathname
-    .split("/")
-    .at(-1)
-    ?.replace(/(%[0-9a-f]{2})+/gi, decodeURIComponent);
+  if (url.username || url.password)
+    throw new CheckpointError(`${publicName(url)}: a URL must not hold a user or a password`);
+  // Unlike decodeURIComponent, this takes any bytes.
+  const entry = new URLSearchParams(`=${url.pathname.split("/").at(-1)?.replace(/[+&]/g, encodeURIComponent)}`).get("");
   const folder: Folder = {
     name: publicName(new URL(".", url)),
     async open(name) {
@@ -183,7 +184,9 @@ export function locateUrl(url: URL, access: Access): [Folder, string?] {
         if (isEntry || !(error instanceof HttpError) || PASSING_STATUSES.includes(error.status)) throw error;
       });
       if (size === undefined && isEntry)
-        throw new CheckpointError(`${publicName(url)}: the server answered with a web page, not the file`);
+        throw new CheckpointError(
+          `${publicName(url)}: the server answered with a web page, not the file. A folder's URL must end with /`,
+        );
       return size === undefined ? undefined : new HttpFile(fileUrl, size, access);
     },
     list: async () => [],

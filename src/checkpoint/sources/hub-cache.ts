@@ -3,8 +3,9 @@
 import { CheckpointError, rootCause } from "../errors.ts";
 import { DiskFolder } from "./file.ts";
 import type { HttpFile } from "./http.ts";
+import { nodeModule } from "./node.ts";
 import { partialPath } from "./partial.ts";
-import { type ByteSource, nodeModule } from "./source.ts";
+import type { ByteSource } from "./source.ts";
 
 const PURPOSE = "the hub's cache";
 

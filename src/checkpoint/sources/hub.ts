@@ -4,7 +4,8 @@ import { CheckpointError, quote, rootCause } from "../errors.ts";
 import type { DiskFolder } from "./file.ts";
 import { type Access, childUrl, HttpError, HttpFile, lengthOf, locateUrl, persist } from "./http.ts";
 import { HubCache } from "./hub-cache.ts";
-import { type ByteSource, type Folder, hasDisk, isInside } from "./source.ts";
+import { hasDisk } from "./node.ts";
+import { type ByteSource, type Folder, isInside } from "./source.ts";
 
 export interface HubOptions {
   /** For private and gated models. The default is `HF_TOKEN`. */

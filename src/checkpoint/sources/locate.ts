@@ -4,7 +4,8 @@ import { folderOf, type InMemory, inMemorySource, isInMemory } from "./blobs.ts"
 import { locatePath } from "./file.ts";
 import { locateUrl } from "./http.ts";
 import { type HubOptions, locateOnHub } from "./hub.ts";
-import { type ByteSource, type Folder, hasDisk, nodeModule } from "./source.ts";
+import { hasDisk, nodeModule } from "./node.ts";
+import type { ByteSource, Folder } from "./source.ts";
 
 type Item = string | URL | InMemory;
 /** A path, a URL, `hf:owner/name`, a `Blob` or `File`, bytes, or a list of files. */

@@ -1,4 +1,4 @@
-import { nodeModule } from "./source.ts";
+import { nodeModule } from "./node.ts";
 
 const PURPOSE = "writing a file";
 

@@ -43,21 +43,3 @@ export async function readWhole(file: ByteSource): Promise<Uint8Array> {
 export function isInside(name: string): boolean {
   return !/[\\:\0]/.test(name) && name.split("/").every((part) => part !== "" && part !== "." && part !== "..");
 }
-
-export function hasDisk(): boolean {
-  return globalThis.process?.getBuiltinModule !== undefined;
-}
-
-/** A module of Node's, fetched so that bundlers never see it. `purpose` is for the error in a browser. */
-export function nodeModule<Name extends keyof NodeModules>(name: Name, purpose: string): NodeModules[Name] {
-  const module = globalThis.process?.getBuiltinModule?.(`node:${name}`);
-  if (!module) throw new CheckpointError(`${purpose} needs Node, Deno or Bun`);
-  return module as NodeModules[Name];
-}
-
-interface NodeModules {
-  "fs/promises": typeof import("node:fs/promises");
-  path: typeof import("node:path");
-  url: typeof import("node:url");
-  crypto: typeof import("node:crypto");
-}
