@@ -85,7 +85,7 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
         const passes = (x) => {
           run.mockClear();
           engine.matmul(x, w);
-          return run.mock.calls.filter(([, kernel]) => kernel === "prepare").length;
+          return run.mock.calls.filter(([job]) => job.kernel === "prepare").length;
         };
         expect(passes(gaussian(8 * k, 2).map((value, i) => (i % 256 === 0 ? 1e8 : value)))).toBe(1);
         expect(passes(gaussian(8 * k, 2).fill(Infinity, 0, 1))).toBe(2);

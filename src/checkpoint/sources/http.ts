@@ -25,6 +25,19 @@ export class HttpError extends CheckpointError {
   }
 }
 
+const underWay = new WeakMap<AbortSignal, Set<AbortController>>();
+
+/** The requests that a signal will abort. They share a listener, as Node warns of a leak when it has many. */
+function requestsOf(signal: AbortSignal): Set<AbortController> {
+  const requests = underWay.get(signal) ?? new Set();
+  const abortAll = (): void => {
+    for (const request of requests) request.abort();
+  };
+  if (!underWay.has(signal)) signal.addEventListener("abort", abortAll);
+  underWay.set(signal, requests);
+  return requests;
+}
+
 /** Runs `attempt` until it succeeds or throws our own error. It calls `onData` to show that it is getting somewhere. */
 export async function persist<Result>(
   name: string,
@@ -34,10 +47,9 @@ export async function persist<Result>(
   for (let failures = 1; ; failures++) {
     signal.throwIfAborted();
     const controller = new AbortController();
-    const abort = (): void => controller.abort();
     const watch = () => setTimeout(() => controller.abort(new Error("the server went silent")), SILENCE_MILLISECONDS);
     let timer = watch();
-    signal.addEventListener("abort", abort);
+    requestsOf(signal).add(controller);
     try {
       return await attempt(controller.signal, () => {
         clearTimeout(timer);
@@ -53,8 +65,8 @@ export async function persist<Result>(
         throw new CheckpointError(`${name} could not be read: ${rootCause(error)}`, { cause: error });
     } finally {
       clearTimeout(timer);
-      signal.removeEventListener("abort", abort);
-      abort();
+      requestsOf(signal).delete(controller);
+      controller.abort();
     }
     await new Promise((resolve) => setTimeout(resolve, 200 * failures ** 2));
   }
