@@ -16,13 +16,13 @@ const DIST = join(folder, "node_modules/narrowfloat/dist");
 const MODULE_SCRIPT = '<script type="module" src="./main.js"></script>';
 
 /** Writes an app in a folder of its own, and returns that. `options` is source text. */
-function writeApp(name, { options = "{}", html = MODULE_SCRIPT, usesCheckpoints = true } = {}) {
+function writeApp(name, { options = "{}", html = MODULE_SCRIPT } = {}) {
   const root = join(folder, name);
   mkdirSync(root, { recursive: true });
   const source = `import { createEngine } from "narrowfloat";
-    ${usesCheckpoints ? 'import { openCheckpoint } from "narrowfloat/checkpoint";' : ""}
+    import { openCheckpoint } from "narrowfloat/checkpoint";
     async function main() {
-      ${usesCheckpoints ? 'await (await openCheckpoint(new TextEncoder().encode("\\x02\\0\\0\\0\\0\\0\\0\\0{}"))).close();' : ""}
+      await (await openCheckpoint(new TextEncoder().encode("\\x02\\0\\0\\0\\0\\0\\0\\0{}"))).close();
       const engine = await createEngine({ threads: 2, ...${options} });
       const w = await engine.quantizeAsync(new Float32Array(2 ** 22).fill(0.75), { shape: [1024, 4096], format: "mxfp4" });
       const x = new Float32Array(8 * 4096).fill(2);
@@ -95,9 +95,10 @@ describe.each([HOSTS.chromium, HOSTS.firefox])("$name", (browser) => {
   });
 
   test("no bundler", async () => {
-    const imports = JSON.stringify({ imports: { narrowfloat: "./narrowfloat/index.js" } });
+    const imports = JSON.stringify({
+      imports: { narrowfloat: "./narrowfloat/index.js", "narrowfloat/checkpoint": "./narrowfloat/checkpoint/index.js" },
+    });
     const root = writeApp("bare", {
-      usesCheckpoints: false,
       html: `<script type="importmap">${imports}</script>${MODULE_SCRIPT}`,
     });
     cpSync(DIST, join(root, "narrowfloat"), { recursive: true });

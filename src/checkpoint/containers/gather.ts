@@ -1,6 +1,5 @@
 // From a place to the tensors in it: which files are the checkpoint, and what their headers say.
 
-import { parseGgufShardFilename } from "@huggingface/gguf";
 import { CheckpointError, quote } from "../errors.ts";
 import { isRecord, type Json, parseJson, readJson } from "../json.ts";
 import type { Place } from "../sources/locate.ts";
@@ -113,13 +112,13 @@ async function gatherGguf(
   const numberOf = (part: Gguf, key: string, otherwise: number): number =>
     Number(part.metadata.get(key)?.value ?? otherwise);
   const count = numberOf(first, "split.count", 1) || 1;
-  const split = parseGgufShardFilename(name);
+  const split = /^(?<prefix>.*)-\d{5}-of-(?<total>\d{5})(?<extension>\.gguf)$/i.exec(name)?.groups;
   if (!given && count !== 1 && Number(split?.total) !== count)
     throw new CheckpointError(
       `${file.name} is one of ${count} parts, which must all be given or be named like x-00001-of-00002.gguf`,
     );
   const partName = (index: number): string =>
-    `${split?.prefix}-${String(index + 1).padStart(5, "0")}-of-${split?.total}.gguf`;
+    `${split?.prefix}-${String(index + 1).padStart(5, "0")}-of-${split?.total}${split?.extension}`;
   const open = (index: number) =>
     count === 1 || partName(index) === name ? Promise.resolve(file) : mustOpen(folder, partName(index));
   const files = given ?? (await inBatches([...Array(count).keys()], open));

@@ -1,8 +1,9 @@
 // The GGUF container: typed metadata, a list of tensors, then aligned data. The header is parsed here, and not by
 // @huggingface/gguf, which reads only URLs and paths and does not check a file against its size.
 
-import { GGMLQuantizationType, GGUFValueType } from "@huggingface/gguf";
 import { CheckpointError, Fault, quote } from "../errors.ts";
+import { ggufPackage } from "../hugging-face.ts";
+import { hasDisk } from "../sources/node.ts";
 import { type ByteSource, readBytes } from "../sources/source.ts";
 import { countOf, type Stored } from "./stored.ts";
 
@@ -16,27 +17,29 @@ export interface Gguf {
   readonly metadata: ReadonlyMap<string, { readonly value: GgufValue; readonly bytes: Uint8Array }>;
 }
 
-/** The values and the bytes in a block, for the types whose data is read. */
-export const GGUF_BLOCKS: Readonly<Record<string, readonly [values: number, bytes: number]>> = {
-  F32: [1, 4],
-  F16: [1, 2],
-  BF16: [1, 2],
-  F64: [1, 8],
-  I8: [1, 1],
-  I16: [1, 2],
-  I32: [1, 4],
-  I64: [1, 8],
-  Q8_0: [32, 34],
-  MXFP4: [32, 17],
-  NVFP4: [64, 36],
+/** The values and the bytes in a block, and the id, for the types whose data is read. */
+export const GGUF_BLOCKS: Readonly<Record<string, readonly [values: number, bytes: number, id: number]>> = {
+  F32: [1, 4, 0],
+  F16: [1, 2, 1],
+  BF16: [1, 2, 30],
+  F64: [1, 8, 28],
+  I8: [1, 1, 24],
+  I16: [1, 2, 25],
+  I32: [1, 4, 26],
+  I64: [1, 8, 27],
+  Q8_0: [32, 34, 8],
+  MXFP4: [32, 17, 39],
+  NVFP4: [64, 36, 40],
 };
+const DTYPES = new Map(Object.entries(GGUF_BLOCKS).map(([dtype, [, , id]]) => [id, dtype]));
+export const ValueType = { UINT32: 4, INT32: 5, FLOAT32: 6, BOOL: 7, STRING: 8, ARRAY: 9, UINT64: 10 };
 export const DEFAULT_ALIGNMENT = 32;
 
 const FIRST_READ_BYTES = 2 ** 18;
 const MAX_HEADER_BYTES = 100_000_000;
 /** Of entries, tensors, or the strings of an array. */
 const MAX_COUNT = 2 ** 21;
-/** By `GGUFValueType`. */
+/** By `ValueType`. */
 const NUMBERS = [
   Uint8Array,
   Int8Array,
@@ -106,16 +109,16 @@ class Cursor {
 
   value(key: string): GgufValue {
     const outer = this.u32();
-    const isArray = outer === GGUFValueType.ARRAY;
+    const isArray = outer === ValueType.ARRAY;
     const type = isArray ? this.u32() : outer;
-    if (type === GGUFValueType.STRING)
+    if (type === ValueType.STRING)
       return isArray ? Array.from({ length: this.count("strings") }, () => this.string()) : this.string();
     const Numbers = NUMBERS[type];
     if (!Numbers) throw new Fault(`key ${quote(key)} has the unknown type ${type}`);
     const start = this.skip((isArray ? this.u64() : 1) * Numbers.BYTES_PER_ELEMENT);
     const numbers = new Numbers(this.bytes.slice(start, this.at).buffer);
     if (isArray) return numbers;
-    return type === GGUFValueType.BOOL ? numbers[0] !== 0 : numbers[0];
+    return type === ValueType.BOOL ? numbers[0] !== 0 : numbers[0];
   }
 }
 
@@ -131,7 +134,7 @@ function parseMetadata(cursor: Cursor, count: number): Gguf["metadata"] {
 }
 
 /** `offset` is from the start of the data, and `byteLength` is NaN for a type of unknown size. */
-function parseTensor(cursor: Cursor, file: ByteSource): Stored {
+function parseTensor(cursor: Cursor, file: ByteSource, typeNames: Record<number, string>): Stored {
   const name = cursor.string();
   const fault = (cause: string): Fault => new Fault(`tensor ${quote(name)} ${cause}`);
   const rank = cursor.u32();
@@ -139,7 +142,7 @@ function parseTensor(cursor: Cursor, file: ByteSource): Stored {
   const shape = Array.from({ length: rank }, () => cursor.u64()).reverse();
   if (![...shape, countOf(shape)].every(Number.isSafeInteger)) throw fault(`has the impossible shape ${quote(shape)}`);
   const type = cursor.u32();
-  const dtype = GGMLQuantizationType[type] ?? `type ${type}`;
+  const dtype = DTYPES.get(type) ?? typeNames[type] ?? `type ${type}`;
   const [values, bytes] = GGUF_BLOCKS[dtype] ?? [1, Number.NaN];
   if ((shape.at(-1) ?? 1) % values !== 0) throw fault(`has rows that are not whole ${dtype} blocks of ${values}`);
   return { name, dtype, shape, file, offset: cursor.u64(), byteLength: (countOf(shape) / values) * bytes };
@@ -149,7 +152,7 @@ export function padTo(alignment: number, bytes: number): number {
   return Math.ceil(bytes / alignment) * alignment;
 }
 
-function parse(bytes: Uint8Array, file: ByteSource): Gguf {
+function parse(bytes: Uint8Array, file: ByteSource, typeNames: Record<number, string>): Gguf {
   const cursor = new Cursor(bytes, file.size);
   const version = cursor.u32();
   if (version !== 2 && version !== 3)
@@ -158,7 +161,7 @@ function parse(bytes: Uint8Array, file: ByteSource): Gguf {
     );
   const tensorCount = cursor.count("tensors");
   const metadata = parseMetadata(cursor, cursor.count("keys"));
-  const listed = Array.from({ length: tensorCount }, () => parseTensor(cursor, file));
+  const listed = Array.from({ length: tensorCount }, () => parseTensor(cursor, file, typeNames));
   const alignment = metadata.get("general.alignment")?.value ?? DEFAULT_ALIGNMENT;
   if (typeof alignment !== "number" || !(alignment >= 1) || !Number.isInteger(Math.log2(alignment)))
     throw new Fault("its general.alignment is not a power of two");
@@ -185,6 +188,7 @@ export async function isGguf(file: ByteSource): Promise<boolean> {
 
 /** Reads and checks the header alone. Its length is not stated, so more is read until it parses. */
 export async function readGguf(file: ByteSource): Promise<Gguf> {
+  const typeNames = hasDisk() ? (await ggufPackage()).GGMLQuantizationType : {};
   let bytes = new Uint8Array(0);
   for (let wanted = FIRST_READ_BYTES; ; ) {
     const longer = new Uint8Array(Math.min(wanted, file.size, MAX_HEADER_BYTES));
@@ -193,7 +197,7 @@ export async function readGguf(file: ByteSource): Promise<Gguf> {
     bytes = longer;
     try {
       if (String.fromCharCode(...bytes.subarray(0, 4)) !== "GGUF") throw new Fault('it does not begin with "GGUF"');
-      return parse(bytes, file);
+      return parse(bytes, file, typeNames);
     } catch (error) {
       if (error instanceof Fault) throw new CheckpointError(`${file.name} is not a valid GGUF file: ${error.message}`);
       if (!(error instanceof NeedsMore)) throw error;

@@ -165,8 +165,8 @@ export async function convertCheckpoint(
   options: ConvertOptions,
 ): Promise<ConvertReport> {
   checkEngine(engine);
-  const name =
-    destination instanceof URL ? nodeModule("url", "convertCheckpoint").fileURLToPath(destination) : destination;
+  const { fileURLToPath } = nodeModule("url", "convertCheckpoint");
+  const name = destination instanceof URL ? fileURLToPath(destination) : destination;
   if (typeof name !== "string" || name === "" || /^(hf|https?):/i.test(name))
     throw wrongType("destination", "a path", name);
   checkOptions("options", options, OPTIONS);

@@ -1,7 +1,8 @@
-import { GGMLQuantizationType, type GGUFTypedMetadata, GGUFValueType, serializeGgufMetadata } from "@huggingface/gguf";
-import { DEFAULT_ALIGNMENT, GGUF_BLOCKS, padTo } from "../containers/gguf.ts";
+import type { GGUFTypedMetadata } from "@huggingface/gguf";
+import { DEFAULT_ALIGNMENT, GGUF_BLOCKS, padTo, ValueType } from "../containers/gguf.ts";
 import { bytesOf, countOf, type Declared } from "../containers/stored.ts";
 import { CheckpointError, quote } from "../errors.ts";
+import { ggufPackage } from "../hugging-face.ts";
 import type { Entries } from "./gguf-model.ts";
 import type { OutputFile } from "./target.ts";
 
@@ -28,9 +29,10 @@ export async function planGguf(
   copied: readonly Uint8Array[],
   tensors: readonly Declared[],
 ): Promise<OutputFile> {
+  const { serializeGgufMetadata } = await ggufPackage();
   const counts = {
-    version: { type: GGUFValueType.UINT32, value: 3 },
-    tensor_count: { type: GGUFValueType.UINT64, value: 0n },
+    version: { type: ValueType.UINT32, value: 3 },
+    tensor_count: { type: ValueType.UINT64, value: 0n },
   };
   const serialized = serializeGgufMetadata({ ...counts, ...entries } as unknown as GGUFTypedMetadata, { alignment: 1 });
   const chunks = [serialized.subarray(0, 8), u64(tensors.length), u64(Object.keys(entries).length + copied.length)];
@@ -46,7 +48,7 @@ export async function planGguf(
       text,
       u32(shape.length),
       ...shape.toReversed().map(u64),
-      u32(GGMLQuantizationType[dtype as "F32"]),
+      u32(GGUF_BLOCKS[dtype][2]),
       u64(start),
     ];
   });

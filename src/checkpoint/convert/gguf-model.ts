@@ -1,13 +1,13 @@
 // What llama.cpp calls the tensors and settings of a model that transformers describes.
 
-import { GGUFValueType } from "@huggingface/gguf";
+import { ValueType } from "../containers/gguf.ts";
 import { CheckpointError, quote } from "../errors.ts";
 import type { Json } from "../json.ts";
 
 /** Entries as @huggingface/gguf takes them. */
-export type Entries = Record<string, { type: GGUFValueType; value: unknown; subType?: GGUFValueType }>;
+export type Entries = Record<string, { type: number; value: unknown; subType?: number }>;
 
-export const text = (value: string): Entries[string] => ({ type: GGUFValueType.STRING, value });
+export const text = (value: string): Entries[string] => ({ type: ValueType.STRING, value });
 
 /** Where a tensor goes. */
 export interface Route {
@@ -144,8 +144,8 @@ export function ggufModelOf(config: Json): GgufModel {
   const rope: Json = { rope_theta: config.rope_theta, ...config.rope_scaling, ...config.rope_parameters };
   checkAssumptions(config, rope, architecture);
   const entries: Entries = { "general.architecture": text(architecture) };
-  const set = (key: string, value: number, type = GGUFValueType.UINT32): void => {
-    if (type === GGUFValueType.UINT32 && !Number.isInteger(value)) throw unsupported(`what gives ${key}`, value);
+  const set = (key: string, value: number, type = ValueType.UINT32): void => {
+    if (type === ValueType.UINT32 && !Number.isInteger(value)) throw unsupported(`what gives ${key}`, value);
     entries[`${architecture}.${key}`] = { type, value };
   };
   const heads = positive(config, "num_attention_heads");
@@ -159,7 +159,7 @@ export function ggufModelOf(config: Json): GgufModel {
   set("attention.head_count", heads);
   set("attention.head_count_kv", positive(config, "num_key_value_heads", heads));
   for (const key of ["attention.key_length", "attention.value_length", "rope.dimension_count"]) set(key, headSize);
-  set("attention.layer_norm_rms_epsilon", positive(config, "rms_norm_eps"), GGUFValueType.FLOAT32);
+  set("attention.layer_norm_rms_epsilon", positive(config, "rms_norm_eps"), ValueType.FLOAT32);
 
   const hasExperts = architecture === "qwen3moe" || architecture === "gpt-oss";
   const experts = hasExperts ? positive(config, "num_local_experts", config.num_experts) : 0;
@@ -172,11 +172,11 @@ export function ggufModelOf(config: Json): GgufModel {
 
   const theta = positive(rope, "rope_theta", architecture === "gpt-oss" ? 150_000 : 10_000);
   const scaling = rope.rope_type ?? rope.type ?? "default";
-  set("rope.freq_base", theta, GGUFValueType.FLOAT32);
+  set("rope.freq_base", theta, ValueType.FLOAT32);
   if (!["default", "llama3", "yarn", "linear"].includes(scaling)) throw unsupported("rope_type", scaling);
   if (scaling === "yarn" || scaling === "linear") {
     entries[`${architecture}.rope.scaling.type`] = text(scaling);
-    set("rope.scaling.factor", positive(rope, "factor"), GGUFValueType.FLOAT32);
+    set("rope.scaling.factor", positive(rope, "factor"), ValueType.FLOAT32);
   }
   if (scaling === "yarn")
     set("rope.scaling.original_context_length", positive(rope, "original_max_position_embeddings"));

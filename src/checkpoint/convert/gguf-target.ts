@@ -1,9 +1,8 @@
 // One GGUF file, with the names, orders of rows and settings that llama.cpp expects.
 
-import { GGUFValueType } from "@huggingface/gguf";
 import { FORMATS, type FormatName, type Parts } from "../../index.ts";
 import type { Checkpoint } from "../checkpoint.ts";
-import { GGUF_BLOCKS } from "../containers/gguf.ts";
+import { GGUF_BLOCKS, ValueType } from "../containers/gguf.ts";
 import { bytesOf, type Declared } from "../containers/stored.ts";
 import { CheckpointError, Fault, quote } from "../errors.ts";
 import { GGUF_FORMATS, joinBlocks } from "../layouts/gguf-blocks.ts";
@@ -162,8 +161,8 @@ export function ggufTarget(checkpoint: Checkpoint, { format }: Recipe): Target {
         ([name, values]): Piece => [tensors.declare(name, "F32", [values.length]), 0, bytesOf(values)],
       );
       const [entries, ...notes] = await entriesOf(checkpoint, model);
-      entries["general.file_type"] = { type: GGUFValueType.UINT32, value: FILE_TYPES[format] };
-      entries["general.quantization_version"] = { type: GGUFValueType.UINT32, value: 2 };
+      entries["general.file_type"] = { type: ValueType.UINT32, value: FILE_TYPES[format] };
+      entries["general.quantization_version"] = { type: ValueType.UINT32, value: 2 };
       const copied = [...(checkpoint.contents.gguf ?? [])]
         .filter(([key]) => !OF_THE_FILE.test(key))
         .map(([, { bytes }]) => bytes);

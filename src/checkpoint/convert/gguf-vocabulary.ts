@@ -1,6 +1,6 @@
 // A byte-level BPE tokenizer from tokenizer.json, as GGUF's entries.
 
-import { GGUFValueType } from "@huggingface/gguf";
+import { ValueType } from "../containers/gguf.ts";
 import { CheckpointError } from "../errors.ts";
 import { isRecord, type Json, readJson } from "../json.ts";
 import { type Folder, readWhole } from "../sources/source.ts";
@@ -70,8 +70,8 @@ export async function vocabularyOf(folder: Folder, config: Json): Promise<[Entri
   }
   const settings = (await readJson(folder, "tokenizer_config.json")) ?? {};
   const { tokens, types } = tokensOf(tokenizer, config.vocab_size, `${folder.name}: tokenizer.json`);
-  const array = (subType: GGUFValueType, value: unknown[]): Entries[string] => ({
-    type: GGUFValueType.ARRAY,
+  const array = (subType: number, value: unknown[]): Entries[string] => ({
+    type: ValueType.ARRAY,
     subType,
     value,
   });
@@ -81,16 +81,16 @@ export async function vocabularyOf(folder: Folder, config: Json): Promise<[Entri
   const entries: Entries = {
     "tokenizer.ggml.model": text("gpt2"),
     "tokenizer.ggml.pre": text(splitter),
-    "tokenizer.ggml.tokens": array(GGUFValueType.STRING, tokens),
-    "tokenizer.ggml.token_type": array(GGUFValueType.INT32, types),
-    "tokenizer.ggml.merges": array(GGUFValueType.STRING, merges),
-    "tokenizer.ggml.add_bos_token": { type: GGUFValueType.BOOL, value: Boolean(addsBos) },
+    "tokenizer.ggml.tokens": array(ValueType.STRING, tokens),
+    "tokenizer.ggml.token_type": array(ValueType.INT32, types),
+    "tokenizer.ggml.merges": array(ValueType.STRING, merges),
+    "tokenizer.ggml.add_bos_token": { type: ValueType.BOOL, value: Boolean(addsBos) },
   };
   for (const [theirs, ours] of Object.entries(SPECIAL_TOKENS)) {
     const token = settings[`${theirs}_token`];
     const id = token ? tokens.indexOf(token.content ?? token) : [config[`${theirs}_token_id`]].flat()[0];
     if (typeof id === "number" && id in tokens)
-      entries[`tokenizer.ggml.${ours}_token_id`] = { type: GGUFValueType.UINT32, value: id };
+      entries[`tokenizer.ggml.${ours}_token_id`] = { type: ValueType.UINT32, value: id };
   }
   const template = await chatTemplateOf(folder, settings);
   if (typeof template === "string") entries["tokenizer.chat_template"] = text(template);

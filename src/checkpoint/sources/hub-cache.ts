@@ -1,6 +1,7 @@
 // One model's folder in the Hugging Face cache: blobs/ETAG, links to them in snapshots/COMMIT/, and refs/REVISION.
 
 import { CheckpointError, rootCause } from "../errors.ts";
+import { hubPackage } from "../hugging-face.ts";
 import { DiskFolder } from "./file.ts";
 import type { HttpFile } from "./http.ts";
 import { nodeModule } from "./node.ts";
@@ -26,8 +27,7 @@ export class HubCache {
   }
 
   static async of(id: string): Promise<HubCache> {
-    // The package's build for browsers lacks these two, so they must not be imported by name.
-    const hub = { ...(await import("@huggingface/hub")) };
+    const hub = await hubPackage();
     const folderName = hub.getRepoFolderName({ type: "model", name: id });
     return new HubCache(nodeModule("path", PURPOSE).join(hub.getHFHubCachePath(), folderName));
   }

@@ -1,6 +1,7 @@
 // Models on the Hugging Face hub. Outside browsers, files are kept in the cache that its other clients use.
 
 import { CheckpointError, quote, rootCause } from "../errors.ts";
+import { hubPackage } from "../hugging-face.ts";
 import type { DiskFolder } from "./file.ts";
 import { type Access, childUrl, HttpError, HttpFile, lengthOf, locateUrl, persist } from "./http.ts";
 import { HubCache } from "./hub-cache.ts";
@@ -28,7 +29,7 @@ function urlOf({ endpoint, id }: Repository, revision: string, name = ""): URL {
 }
 
 async function listTop({ id, endpoint, token, access }: Repository, revision: string): Promise<string[]> {
-  const { listFiles } = await import("@huggingface/hub");
+  const { listFiles } = await hubPackage();
   const request: typeof fetch = (url, init) => fetch(url, { ...init, headers: access.headers, signal: access.signal });
   const names: string[] = [];
   try {
@@ -153,7 +154,7 @@ export async function locateOnHub(
 
   const folder = hasDisk()
     ? new CachedHub(repository, await HubCache.of(id), options)
-    : { ...locateUrl(urlOf(repository, revision), access)[0], list: () => listTop(repository, revision) };
+    : locateUrl(urlOf(repository, revision), access)[0];
   if (file === undefined) return [folder];
   const prefix = file.slice(0, file.lastIndexOf("/") + 1);
   const inner: Folder = {
