@@ -7,6 +7,9 @@ import { DotMatrices, DotWithValues } from "./dot";
 import { walk } from "./walk";
 
 export { probe } from "./limits";
+export { attend, mergeParts } from "./llm/attention";
+export { remember } from "./llm/pages";
+export { gate, mix, normalize, route, weighChoices } from "./llm/rows";
 export { multiply } from "./matmul/multiply";
 export { measureColumns } from "./matmul/outliers";
 export { prepare } from "./matmul/prepare";

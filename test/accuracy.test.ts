@@ -2,8 +2,8 @@
 
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
 import { ACTIVATIONS } from "../src/core/matmul.ts";
+import { gaussian } from "../src/core/random.ts";
 import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";

@@ -1,7 +1,7 @@
 // What async calls take and refuse. test/runtimes has how they behave in each host.
 
 import { describe, expect, test } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
+import { gaussian } from "../src/core/random.ts";
 import { expectSame } from "./support/assertions.ts";
 import { startEngines } from "./support/engines.ts";
 import { between, check } from "./support/properties.ts";

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { measureCell } from "../src/bench/cell.ts";
 import { packOurs } from "../src/bench/ours.ts";
-import { gaussian } from "../src/bench/random.ts";
+import { gaussian } from "../src/core/random.ts";
 import { createEngine } from "../src/index.ts";
 
 const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));

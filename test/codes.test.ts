@@ -1,7 +1,7 @@
 // `encode` and `decode`, beyond the vectors of conformance.test.ts.
 
 import { describe, expect, test } from "vitest";
-import { seededUniform } from "../src/bench/random.ts";
+import { seededUniform } from "../src/core/random.ts";
 import { ELEMENT_NAMES, ELEMENTS, valueTable } from "../src/formats/elements.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";

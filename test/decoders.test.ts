@@ -1,8 +1,8 @@
 // The kernels of matmul decode with look-ups and bit arithmetic of their own. Each must agree with the value table.
 
 import { describe, expect, test } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
 import { startEngine } from "../src/core/create.ts";
+import { gaussian } from "../src/core/random.ts";
 import { valueTable } from "../src/formats/elements.ts";
 import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";
 import * as reference from "./reference/index.ts";

@@ -1,7 +1,7 @@
 // Options and arguments of matmul and dot. accuracy.test.ts has the contract.
 
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
+import { gaussian } from "../src/core/random.ts";
 import { FORMAT_NAMES, FORMATS } from "../src/formats/formats.ts";
 import { hasByteIntegers } from "../src/runtime/codecs.ts";
 import { Pool } from "../src/runtime/pool.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { gaussian, seededUniform } from "../src/bench/random.ts";
+import { gaussian, seededUniform } from "../src/core/random.ts";
 import { createEngine } from "../src/index.ts";
 import { FreeList } from "../src/runtime/free-list.ts";
 import { expectSame } from "./support/assertions.ts";

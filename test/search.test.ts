@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { gaussian, seededUniform } from "../src/bench/random.ts";
+import { gaussian, seededUniform } from "../src/core/random.ts";
 import { FORMATS } from "../src/formats/formats.ts";
 import { RelativeError } from "../src/formats/relative-error.ts";
 import * as reference from "./reference/index.ts";

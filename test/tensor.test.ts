@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
+import { gaussian } from "../src/core/random.ts";
 import { FORMATS } from "../src/formats/formats.ts";
 import * as reference from "./reference/index.ts";
 import { expectSame } from "./support/assertions.ts";

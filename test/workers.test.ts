@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { afterAll, afterEach, expect, test, vi } from "vitest";
-import { gaussian } from "../src/bench/random.ts";
+import { gaussian } from "../src/core/random.ts";
 import { createEngine } from "../src/index.ts";
 import { expectSame } from "./support/assertions.ts";
 import { sabotagedWorker } from "./support/sabotage.ts";

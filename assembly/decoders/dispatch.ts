@@ -1,4 +1,4 @@
-// The only place that lists the decoders. Kernel K is a class with a method `run<D>(strip, x, sums, argument)`, which is
+// The only place that lists the decoders of weights. Kernel K is a class with a method `run<D>(strip, x, sums, argument)`, which is
 // compiled once for each.
 
 import { Decoder } from "../abi";

@@ -7,6 +7,7 @@ import { withIntegerDecoder } from "../decoders/dispatch";
 import { E2m1Decoder as AnyDecoder } from "../decoders/integers";
 import { Packing } from "../elements/packing";
 import { Layout } from "../layout";
+import { Four, One, Three, Two } from "../row-counts";
 import { Integers } from "./integers";
 import { Multiplier, Ones, Sums } from "./multipliers";
 import { INTERLEAVED } from "./operands";
@@ -118,28 +119,6 @@ class Rows {
       if (rows > 3) Sums.add<M>(sums + 96, a3, b3, ones, isFloats ? zero : v128.load32_splat(x, 12), scalesA, scalesB);
       if (!isFloats) x += X_STEP;
     } while (--groups !== 0);
-  }
-}
-
-// Each row count is compiled into a function of its own, as engines allocate registers worse in long ones. These pass it as a type.
-class One {
-  @inline rows(): i32 {
-    return 1;
-  }
-}
-class Two {
-  @inline rows(): i32 {
-    return 2;
-  }
-}
-class Three {
-  @inline rows(): i32 {
-    return 3;
-  }
-}
-class Four {
-  @inline rows(): i32 {
-    return 4;
   }
 }
 

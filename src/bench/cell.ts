@@ -1,8 +1,8 @@
 // One shape of product, with every contender taking turns.
 
+import { gaussian } from "../core/random.ts";
 import type { Matrix, Packed, Product } from "./contender.ts";
 import { type Limits, UNCACHED_BYTES } from "./limits.ts";
-import { gaussian } from "./random.ts";
 import { race, type Task } from "./timing.ts";
 
 const CHECKED_OUTPUTS = 192;

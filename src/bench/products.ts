@@ -1,12 +1,12 @@
 // What `narrowfloat bench` measures. It runs in any host.
 
 import { hasIntegers } from "../core/layout.ts";
+import { gaussian } from "../core/random.ts";
 import { type Activations, createEngine, type EngineOptions, FORMATS, type FormatName } from "../index.ts";
 import { type Cell, limitOf, measureCell, shareOfLimit } from "./cell.ts";
 import type { Matrix, Peer } from "./contender.ts";
 import { type Limits, measureLimits } from "./limits.ts";
 import { packOurs } from "./ours.ts";
-import { gaussian } from "./random.ts";
 
 export interface BenchPlan extends Pick<EngineOptions, "threads" | "simd"> {
   readonly formats: readonly FormatName[];

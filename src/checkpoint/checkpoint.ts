@@ -1,4 +1,4 @@
-import { checkAsyncOptions, checkInteger, checkOptions, newArray, wrongType } from "../core/arguments.ts";
+import { checkAsyncOptions, checkOptions, checkRows, newArray, wrongType } from "../core/arguments.ts";
 import { Engine } from "../core/engine.ts";
 import type { Block, Tensor } from "../index.ts";
 import { DISPOSE_LATER } from "../runtime/host.ts";
@@ -8,7 +8,7 @@ import { CheckpointError, quote } from "./errors.ts";
 import { fromPython, type Json, readJson } from "./json.ts";
 import { extentOf, type Logical } from "./layouts/logical.ts";
 import { resolveTensors } from "./layouts/resolve.ts";
-import { loadTensor, readRowsInto } from "./reading.ts";
+import { loadTensor, readRowsInto, storedSlabs } from "./reading.ts";
 import { findBadScales } from "./scale-check.ts";
 import type { HubOptions } from "./sources/hub.ts";
 import { locate, type Source } from "./sources/locate.ts";
@@ -86,7 +86,7 @@ export class Checkpoint {
     const { codes, shape, format } = logical;
     if (!codes || shape.length < 1 || shape.length > 3 || shape.includes(0))
       throw tensorError(logical, this.folder, `is ${format} of shape ${quote(shape)}, which no Tensor holds. Use read`);
-    return this.use(logical, () => loadTensor(engine, logical, codes));
+    return this.use(logical, () => loadTensor(engine, { ...codes, shape }, storedSlabs(logical)));
   }
 
   /** A tensor's values, row-major. */
@@ -95,16 +95,10 @@ export class Checkpoint {
     checkOptions("options", options, ["rows"]);
     const logical = this.#find(name);
     const { count, rows, columns } = extentOf(logical.shape);
-    const { rows: range } = options;
-    if (range !== undefined) {
-      if (!Array.isArray(range) || range.length !== 2) throw wrongType("rows", "[begin, end]", range);
-      checkInteger("rows[0]", range[0], 0, count * rows);
-      checkInteger("rows[1]", range[1], range[0], count * rows);
-    }
+    const [begin, end] = checkRows(options.rows, count * rows);
     if (logical.shape.includes(0)) return new Float32Array(0);
-    const [begin, end] = range ?? [0, count * rows];
     const values = newArray("Float32Array", (end - begin) * columns, () => `for ${quote(name)}`);
-    await this.use(logical, () => readRowsInto(engine, logical, begin, values), range === undefined);
+    await this.use(logical, () => readRowsInto(engine, logical, begin, values), options.rows === undefined);
     return values;
   }
 

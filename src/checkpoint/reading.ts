@@ -2,6 +2,7 @@
 
 import { Engine } from "../core/engine.ts";
 import { importSlabs } from "../core/import-slabs.ts";
+import type { Parts } from "../core/parts.ts";
 import { Tensor } from "../core/tensor.ts";
 import { type Allocate, allocateNew } from "./containers/stored.ts";
 import { readBare } from "./layouts/bare.ts";
@@ -48,10 +49,17 @@ export async function* readAhead<Result>(
   spareScratch.push(new WeakRef(scratch));
 }
 
-export async function loadTensor(engine: Engine, logical: Logical, codes: Codes): Promise<Tensor> {
-  const { format, block, parts } = codes;
-  const head = { format, block, shape: logical.shape };
-  return new Tensor(...(await importSlabs(Engine.runtimeOf(engine), head, readAhead(slabsOf(logical), parts))));
+/** The slabs of a tensor's own codes. */
+export function storedSlabs(logical: Logical, rowStep = 1): AsyncGenerator<[Rows, Parts]> {
+  return readAhead(slabsOf(logical, rowStep), (logical.codes as Codes).parts);
+}
+
+export async function loadTensor(
+  engine: Engine,
+  head: Pick<Parts, "format" | "shape" | "block">,
+  slabs: AsyncIterable<[Rows, Parts]>,
+): Promise<Tensor> {
+  return new Tensor(...(await importSlabs(Engine.runtimeOf(engine), head, slabs)));
 }
 
 /** Writes the values of some rows to `out`. They may begin anywhere. */

@@ -1,23 +1,24 @@
-import { Command, Option } from "commander";
+import { Command } from "commander";
 import { openCheckpoint } from "../checkpoint/index.ts";
-import { ACTIVATIONS } from "../core/matmul.ts";
-import { type Block, FORMAT_NAMES, FORMATS, type ScaleRuleName } from "../formats/formats.ts";
+import { type Block, FORMAT_NAMES, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
 import { checkpointMatrices, sampleMatrices } from "./matrices.ts";
 import {
+  activationsOption,
   blockOption,
+  checkApplies,
   describeRecipe,
   formatsOption,
   parseCount,
-  rulesOf,
   SOURCE_HELP,
   scaleOption,
   simdOption,
   threadsOption,
 } from "./options.ts";
+import { ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
-import { printable, showProgress } from "./terminal.ts";
+import { printable, printJson } from "./terminal.ts";
 
 interface Flags extends EngineOptions {
   readonly formats: readonly FormatName[];
@@ -26,17 +27,6 @@ interface Flags extends EngineOptions {
   readonly activations: Activations;
   readonly maxValues: number;
   readonly json?: boolean;
-}
-
-/** An option that applied to no format would give a table that looks like an answer. */
-function checkApplies({ formats, scale, block }: Flags): void {
-  const chosen = formats.map((name) => FORMATS[name]);
-  if (scale && !rulesOf(chosen).includes(scale))
-    throw new Error(
-      `--scale ${scale} is not a rule of ${formats.join(" or ")} (rules: ${rulesOf(chosen).join(", ") || "none"})`,
-    );
-  if (block && !chosen.some(({ scaling }) => scaling === "f32"))
-    throw new Error(`--block cannot be chosen for ${formats.join(" or ")}`);
 }
 
 function render({ source, matrices, values, simd, threads, activations, formats, notes }: Comparison): string {
@@ -62,29 +52,28 @@ function render({ source, matrices, values, simd, threads, activations, formats,
       ...TIMED_ROWS.map((m) => giga(result.matmulMultiplyAddsPerSecond[m])),
     ]),
   );
-  return `${source}: ${matrices} ${matrices === 1 ? "matrix" : "matrices"}, ${values.toLocaleString("en")} values
+  return `${printable(source)}: ${matrices} ${matrices === 1 ? "matrix" : "matrices"}, ${values.toLocaleString("en")} values
 ${simd} SIMD, ${threads} ${threads === 1 ? "thread" : "threads"}, "${activations}" activations
 
 ${table}
 
 Errors are relative RMS. Speeds are billions of values, or of multiply-adds, a second.
-${notes.join("\n")}`.trimEnd();
+${notes.map(printable).join("\n")}`.trimEnd();
 }
 
 async function run(source: string | undefined, flags: Flags): Promise<void> {
-  checkApplies(flags);
-  const onDownload = (file: string, bytes: number, total: number): void =>
-    showProgress(`Downloading ${printable(file)}: ${Math.floor((100 * bytes) / total)}%`);
-  const checkpoint = source === undefined ? undefined : await openCheckpoint(source, { onDownload });
+  checkApplies(flags.formats, flags.scale, flags.block);
+  const bar = new ProgressBar();
+  const checkpoint = source === undefined ? undefined : await openCheckpoint(source, { onDownload: bar.onDownload });
   try {
     const engine = await createEngine({ threads: flags.threads, simd: flags.simd });
     const set = checkpoint
       ? checkpointMatrices(engine, checkpoint, source as string, flags.maxValues)
       : sampleMatrices();
-    const comparison = await compare(engine, set, { ...flags, onProgress: showProgress });
-    showProgress("");
-    const shown = { ...comparison, source: printable(comparison.source), notes: comparison.notes.map(printable) };
-    console.log(flags.json ? JSON.stringify(shown, null, 2) : render(shown));
+    const comparing = compare(engine, set, { ...flags, onProgress: (task, share) => bar.show(task, share) });
+    const comparison = await comparing.finally(() => bar.stop());
+    if (flags.json) printJson(comparison);
+    else console.log(render(comparison));
   } finally {
     await checkpoint?.close();
   }
@@ -96,9 +85,7 @@ export const compareCommand: Command = new Command("compare")
   .addOption(formatsOption(FORMAT_NAMES, "all"))
   .addOption(scaleOption("for the formats that have this rule"))
   .addOption(blockOption())
-  .addOption(
-    new Option("--activations <mode>", "what matmul does with activations").choices(ACTIVATIONS).default("auto"),
-  )
+  .addOption(activationsOption())
   .addOption(threadsOption())
   .addOption(simdOption())
   .option("--max-values <count>", "sample a file that has more values than this", parseCount, 2 ** 28)

@@ -1,7 +1,7 @@
 // What each format costs and buys on a set of matrices.
 
-import { gaussian } from "../bench/random.ts";
 import { median } from "../bench/statistics.ts";
+import { gaussian } from "../core/random.ts";
 import { RelativeError } from "../formats/relative-error.ts";
 import {
   type Activations,
@@ -47,7 +47,7 @@ export interface CompareOptions {
   readonly scale?: ScaleRuleName;
   readonly block?: Block;
   readonly activations: Activations;
-  readonly onProgress: (text: string) => void;
+  readonly onProgress: (task: string, share: number) => void;
 }
 
 export const TIMED_ROWS: readonly number[] = [1, 128];
@@ -126,7 +126,7 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
   for (const { recipe } of tallies) warmUp(engine, recipe);
 
   for (const [index, { name, n, k, read }] of set.matrices.entries()) {
-    onProgress(`Quantizing matrix ${index + 1} of ${set.matrices.length}`);
+    onProgress("Quantizing", index / set.matrices.length);
     const weights = await read();
     const x = gaussian(CHECKED_ROWS * k, index);
     const exact = exactProduct(x, weights, n, k);
@@ -151,7 +151,7 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
 
   const formats = tallies.map(
     ({ recipe, timed, bytes, weightError, productError, quantizeMilliseconds }): FormatResult => {
-      onProgress(`Timing ${recipe.format}`);
+      onProgress(`Timing ${recipe.format}`, 1);
       const rates = TIMED_ROWS.map((m) => [m, timeProducts(engine, timed, m, activations)]);
       for (const w of timed) w.dispose();
       return {

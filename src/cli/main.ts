@@ -3,8 +3,10 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { benchCommand } from "./bench-command.ts";
 import { compareCommand } from "./compare-command.ts";
+import { evalCommand } from "./eval-command.ts";
 import { inspectCommand } from "./inspect-command.ts";
 import { quantizeCommand } from "./quantize-command.ts";
+import { runCommand } from "./run-command.ts";
 import { printable, showProgress } from "./terminal.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
@@ -24,6 +26,8 @@ await new Command("narrowfloat")
   .addCommand(compareCommand)
   .addCommand(inspectCommand)
   .addCommand(quantizeCommand)
+  .addCommand(runCommand)
+  .addCommand(evalCommand)
   .addCommand(benchCommand)
   .addHelpText("after", "\nExample:\n  narrowfloat compare model.safetensors")
   .parseAsync()

@@ -1,8 +1,8 @@
 // The matrices that `compare` works on.
 
-import { gaussian } from "../bench/random.ts";
 import type { Checkpoint } from "../checkpoint/index.ts";
-import { isQuantized, type Logical } from "../checkpoint/layouts/logical.ts";
+import { isMatrix, isQuantized } from "../checkpoint/layouts/logical.ts";
+import { gaussian } from "../core/random.ts";
 import { MAX_DIMENSION } from "../core/shape.ts";
 import type { Engine } from "../index.ts";
 
@@ -37,11 +37,6 @@ export function sampleMatrices(): MatrixSet {
     read: async () => gaussian(SAMPLE_SIZE ** 2, seed, 0.02),
   }));
   return { name: "built-in Gaussian sample", matrices, notes: [] };
-}
-
-/** Three dimensions mean a stack of experts, unless the last is as short as a convolution's. */
-function isMatrix({ shape }: Logical): boolean {
-  return !shape.includes(0) && (shape.length === 2 || (shape.length === 3 && shape[2] >= 32));
 }
 
 /** Whole matrices from all through the list, of about `maxValues` values together. */

@@ -1,6 +1,7 @@
 // Options and values that several commands take.
 
 import { InvalidArgumentError, Option } from "commander";
+import { ACTIVATIONS } from "../core/matmul.ts";
 import {
   type Block,
   FORMAT_NAMES,
@@ -9,6 +10,7 @@ import {
   type FormatName,
   type ScaleRuleName,
 } from "../formats/formats.ts";
+import { KV_CACHE_FORMATS } from "../llm/kv-cache.ts";
 import { printable } from "./terminal.ts";
 
 export function parseCount(text: string): number {
@@ -23,10 +25,11 @@ export function listOf<Item>(parse: (item: string) => Item): (text: string) => I
   return (text) => [...new Set(text.split(",").map((item) => item.trim().toLowerCase()))].map(parse);
 }
 
-/** `kind` names the choices, in the plural. */
+/** A parser of a name in any letter case. `kind` names the choices, in the plural. */
 export function oneOf<Name extends string>(names: readonly Name[], kind: string): (text: string) => Name {
   return (text) => {
-    if (names.includes(text as Name)) return text as Name;
+    const name = text.trim().toLowerCase() as Name;
+    if (names.includes(name)) return name;
     throw new InvalidArgumentError(
       `${printable(JSON.stringify(text))} is not one. The ${kind} are ${names.join(", ")}.`,
     );
@@ -45,6 +48,40 @@ export function formatsOption(defaults: readonly FormatName[], described: string
     .default(defaults, described);
 }
 
+export function formatOption(description: string): Option {
+  return new Option("--format <name>", `${description} ${FORMAT_NAMES.join(", ")}`).argParser(
+    oneOf(FORMAT_NAMES, "formats"),
+  );
+}
+
+export function activationsOption(): Option {
+  return new Option("--activations <mode>", "what matmul does with activations: auto, f32, bf16, int8 or a format")
+    .argParser(oneOf(ACTIVATIONS, "modes"))
+    .default("auto");
+}
+
+export function kvCacheOption(): Option {
+  return new Option("--kv-cache <format>", KV_CACHE_FORMATS.join(", "))
+    .argParser(oneOf(KV_CACHE_FORMATS, "formats"))
+    .default("f16");
+}
+
+/** For an option that may be given several times. */
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function keepOption(): Option {
+  return new Option(
+    "--keep <pattern>",
+    "leave these tensors in high precision too; * matches anything (repeatable)",
+  ).argParser(repeated);
+}
+
+export function keepDefaultsOption(): Option {
+  return new Option("--no-keep-defaults", "quantize embeddings, the output head and routers too");
+}
+
 export function simdOption(): Option {
   return new Option("--simd <build>", "kernels to use").choices(["auto", "plain", "relaxed"]).default("auto");
 }
@@ -58,12 +95,27 @@ function parseBlock(text: string): Block {
   return sides;
 }
 
-export function rulesOf(formats: readonly Format[]): ScaleRuleName[] {
+function rulesOf(formats: readonly Format[]): ScaleRuleName[] {
   return [...new Set(formats.flatMap(({ scaleRules }) => scaleRules))];
 }
 
 export function scaleOption(description: string): Option {
   return new Option("--scale <rule>", description).choices(rulesOf(Object.values(FORMATS)));
+}
+
+export function weightScaleOption(): Option {
+  return scaleOption("how scales are chosen, by default search where the format has it");
+}
+
+/** An option that applied to no format would give a table that looks like an answer. */
+export function checkApplies(formats: readonly FormatName[], scale: ScaleRuleName | undefined, block: unknown): void {
+  const chosen = formats.map((name) => FORMATS[name]);
+  if (scale && !rulesOf(chosen).includes(scale))
+    throw new Error(
+      `--scale ${scale} is not a rule of ${formats.join(" or ")} (rules: ${rulesOf(chosen).join(", ") || "none"})`,
+    );
+  if (block && !chosen.some(({ scaling }) => scaling === "f32"))
+    throw new Error(`--block cannot be chosen for ${formats.join(" or ")}`);
 }
 
 export function blockOption(): Option {

@@ -23,6 +23,7 @@ export class ProgressBar {
 
   stop(): void {
     this.#bar.stop();
+    this.#isStarted = false;
   }
 }
 

@@ -2,9 +2,18 @@ import { constants } from "node:os";
 import { Command, Option } from "commander";
 import { LAYOUT_NAMES } from "../checkpoint/convert/convert.ts";
 import { type ConvertOptions, type ConvertReport, convertCheckpoint } from "../checkpoint/index.ts";
-import { FORMAT_NAMES } from "../formats/formats.ts";
 import { createEngine } from "../index.ts";
-import { blockOption, describeRecipe, oneOf, SOURCE_HELP, scaleOption, threadsOption } from "./options.ts";
+import {
+  blockOption,
+  describeRecipe,
+  formatOption,
+  keepDefaultsOption,
+  keepOption,
+  oneOf,
+  SOURCE_HELP,
+  threadsOption,
+  weightScaleOption,
+} from "./options.ts";
 import { formatBytes, ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
@@ -63,30 +72,21 @@ async function run(source: string, { output, threads, json, ...options }: Flags)
   else console.log(render(output, report));
 }
 
-const lowerCase =
-  <Name>(parse: (text: string) => Name) =>
-  (text: string): Name =>
-    parse(text.trim().toLowerCase());
-
 export const quantizeCommand: Command = new Command("quantize")
   .description("convert a checkpoint to another format or layout")
   .argument("<source>", SOURCE_HELP)
   .requiredOption("-o, --output <path>", "a .gguf file, or otherwise a folder of safetensors")
-  .requiredOption("--format <name>", FORMAT_NAMES.join(", "), lowerCase(oneOf(FORMAT_NAMES, "formats")))
-  .addOption(scaleOption("how scales are chosen, by default search where the format has it"))
+  .addOption(formatOption("one of").makeOptionMandatory())
+  .addOption(weightScaleOption())
   .addOption(blockOption())
   .addOption(
     new Option(
       "--layout <name>",
       `${LAYOUT_NAMES.join(", ")} (default: the most widely read that has the format)`,
-    ).argParser(lowerCase(oneOf(LAYOUT_NAMES, "layouts"))),
+    ).argParser(oneOf(LAYOUT_NAMES, "layouts")),
   )
-  .option(
-    "--keep <pattern>",
-    "leave these tensors in high precision too; * matches anything (repeatable)",
-    (pattern: string, earlier: string[] = []) => [...earlier, pattern],
-  )
-  .option("--no-keep-defaults", "quantize embeddings, the output head and routers too")
+  .addOption(keepOption())
+  .addOption(keepDefaultsOption())
   .option("--force", "replace the output if it exists")
   .addOption(threadsOption())
   .option("--json", "print JSON")

@@ -8,6 +8,11 @@ export function printable(text: string): string {
   );
 }
 
+/** The same for running text, which keeps its lines and tabs. */
+export function printableLines(text: string): string {
+  return text.replace(/[^\r\n\t]+/g, printable).replaceAll("\r", "");
+}
+
 /** Replaces the last progress line, on a terminal. Empty text clears it. */
 export function showProgress(text: string): void {
   if (stderr.isTTY) stderr.write(`\r\x1b[K${text}`);

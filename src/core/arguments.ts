@@ -61,6 +61,20 @@ export function checkInteger(name: string, value: unknown, least: number, most: 
   throw typeof value === "number" ? outOfRange(name, expected, value) : wrongType(name, expected, value);
 }
 
+export function checkBoolean(name: string, value: unknown): void {
+  if (typeof value !== "boolean") throw wrongType(name, "true or false", value);
+}
+
+/** The option `rows`, or else all `count` of them. */
+export function checkRows(range: unknown, count: number): [begin: number, end: number] {
+  if (range === undefined) return [0, count];
+  if (!Array.isArray(range) || range.length !== 2) throw wrongType("rows", "[begin, end]", range);
+  const [begin, end] = range;
+  checkInteger("rows[0]", begin, 0, count);
+  checkInteger("rows[1]", end, begin, count);
+  return [begin, end];
+}
+
 /** A misspelt option would otherwise be ignored, and give a result that looks right. */
 export function checkOptions(name: string, options: unknown, known: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options) || ArrayBuffer.isView(options)) {

@@ -40,6 +40,10 @@ export interface MatmulOptions<Out extends Values = Values> {
 const OPTIONS = ["activations", "bias", "out"];
 const OPTIONS_IF_ASYNC = [...OPTIONS, ...ASYNC_OPTIONS];
 
+export function treatmentOf(activations: Activations): Treatment {
+  return MODES.find((mode) => mode === activations) ?? FORMATS[activations as FormatName];
+}
+
 function countRows(x: Values | StoredMatrix, k: number): number {
   if (x instanceof StoredMatrix) {
     if (x.layout.columns !== k) throw outOfRange("the row length of x", `that of w, ${k}`, x.layout.columns);
@@ -73,8 +77,7 @@ function checkProduct(
     checkLength("bias", bias, n, () => "(one for each row of w)");
   }
   const out = outputArray(outOption, m * n, () => `for ${m} rows of ${n}`);
-  let treatment: Treatment = MODES.find((mode) => mode === activations) ?? FORMATS[activations as FormatName];
-  if (x instanceof StoredMatrix) treatment = x.layout.format;
+  const treatment = x instanceof StoredMatrix ? x.layout.format : treatmentOf(activations);
   return { x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined, isAsync };
 }
 

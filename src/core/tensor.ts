@@ -1,7 +1,7 @@
 import type { Block, FormatName } from "../formats/formats.ts";
 import { DISPOSE } from "../runtime/host.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { checkInteger, checkOptions, describe, outputArray, type Values, wrongType } from "./arguments.ts";
+import { checkInteger, checkOptions, checkRows, describe, outputArray, type Values } from "./arguments.ts";
 import { exportParts, type Parts } from "./parts.ts";
 import { dequantizeRows } from "./quantize.ts";
 import { dimensionsOf } from "./shape.ts";
@@ -63,11 +63,7 @@ export class Tensor {
   dequantize<Out extends Values = Float32Array>(options: DequantizeOptions<Out> = {}): Out {
     checkOptions("options", options, ["rows", "out"]);
     const { count, rows, columns } = dimensionsOf(this.shape);
-    const { rows: range = [0, count * rows] } = options;
-    if (!Array.isArray(range) || range.length !== 2) throw wrongType("rows", "[begin, end]", range);
-    const [begin, end] = range;
-    checkInteger("rows[0]", begin, 0, count * rows);
-    checkInteger("rows[1]", end, begin, count * rows);
+    const [begin, end] = checkRows(options.rows, count * rows);
     this.#checkAlive("the tensor");
     const out = outputArray(options.out, (end - begin) * columns, () => `for ${end - begin} rows of ${columns}`);
     for (let row = begin; row < end; ) {

@@ -153,7 +153,8 @@ function slabBlocks({ threads }: Pool, arena: Arena, plan: WalkPlan): number {
   return TILE_BLOCKS * Math.min(tiles, Math.floor(arena.slabBytes / 2 / tileBytes));
 }
 
-function* walkSlabs(pool: Pool, frame: Frame, plan: WalkPlan): Steps {
+/** `walk`, with its working memory left in the frame. */
+export function* walkSlabs(pool: Pool, frame: Frame, plan: WalkPlan): Steps {
   const { first, end } = plan;
   if (first === end) return;
   const blocks = Math.min(end - first, slabBlocks(pool, frame.arena, plan));

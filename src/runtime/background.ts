@@ -15,6 +15,11 @@ const SLICE_MILLISECONDS = 4;
 /** A job of this much `work` is over in about the time that handing it to sleeping workers and back would take. */
 const BRIEF_WORK = 2 ** 22;
 
+export interface CallOptions extends AsyncOptions {
+  /** In place of `BRIEF_WORK`, for a call of many jobs whose speed matters more than the event loop's. */
+  readonly briefWork?: number;
+}
+
 export function engineDisposed(): TypeError {
   return new TypeError("the engine has been disposed of");
 }
@@ -27,10 +32,10 @@ class Call {
   stopped: Error | undefined;
   /** Ends its wait in the queue. */
   wake = (): void => {};
-  readonly options: AsyncOptions;
+  readonly options: CallOptions;
   #reported = -1;
 
-  constructor(options: AsyncOptions) {
+  constructor(options: CallOptions) {
     this.options = options;
   }
 
@@ -70,7 +75,7 @@ export class Background {
   /** `discard` gets a result that was finished, if the call then fails after all. */
   async run<Result>(
     begin: () => Steps<Result>,
-    options: AsyncOptions,
+    options: CallOptions,
     discard?: (result: Result) => void,
   ): Promise<Result> {
     const call = new Call(options);
@@ -123,6 +128,7 @@ export class Background {
 
   /** Resolves to undefined if a worker was lost. */
   async #attempt<Result>(steps: Steps<Result>, call: Call): Promise<IteratorReturnResult<Result> | undefined> {
+    const { briefWork = BRIEF_WORK } = call.options;
     call.done = 0;
     try {
       for (;;) {
@@ -131,7 +137,7 @@ export class Background {
         const step = steps.next();
         if (step.done) return step;
         const job = step.value;
-        if (job && !(job.work <= BRIEF_WORK ? this.#pool.run(job) : await this.#runLong(job, call))) return undefined;
+        if (job && !(job.work <= briefWork ? this.#pool.run(job) : await this.#runLong(job, call))) return undefined;
         call.done += job?.share ?? 0;
       }
     } finally {

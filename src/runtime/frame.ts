@@ -14,7 +14,8 @@ export class Frame {
   readonly #onHeap: number[] = [];
   #inner: Frame | undefined;
 
-  private constructor(arena: Arena) {
+  /** It must be cleared before any frame of that arena that is older. */
+  constructor(arena: Arena) {
     this.arena = arena;
     this.#stackBase = arena.stackTop;
   }
@@ -25,13 +26,13 @@ export class Frame {
     try {
       return yield* use(frame);
     } finally {
-      frame.#clear();
+      frame.clear();
     }
   }
 
   /** An inner frame, which lasts until the next one is begun or this one ends. Reserve nothing here meanwhile. */
   nextInner(): Frame {
-    if (this.#inner) this.#inner.#clear();
+    this.#inner?.clear();
     this.#inner = new Frame(this.arena);
     return this.#inner;
   }
@@ -60,9 +61,12 @@ export class Frame {
     return address;
   }
 
-  #clear(): void {
-    if (this.#inner) this.#inner.#clear();
+  /** Frees all that it holds. It may be used again. */
+  clear(): void {
+    this.#inner?.clear();
+    this.#inner = undefined;
     this.arena.stackTop = this.#stackBase;
     for (const address of this.#onHeap) this.arena.free(address);
+    if (this.#onHeap.length > 0) this.#onHeap.length = 0;
   }
 }

@@ -15,6 +15,8 @@ export interface Job {
   readonly share: number;
   /** What the caller does while the workers begin. */
   readonly meanwhile?: (() => void) | undefined;
+  /** For a bundle, the jobs in it. */
+  readonly parts?: readonly Job[];
 }
 
 /** The `work` of converting one value. */

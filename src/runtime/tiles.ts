@@ -4,7 +4,7 @@
 // thread claims a tile by moving NEXT on. A job is not replaced while it has tickets left, so a thread that wins a ticket
 // knows that the description it has just read belongs to that ticket.
 
-export const KERNELS = [
+const WASM_KERNELS = [
   "encode",
   "decode",
   "survey",
@@ -20,7 +20,16 @@ export const KERNELS = [
   "prepare",
   "multiply",
   "probe",
+  "normalize",
+  "mix",
+  "gate",
+  "route",
+  "weighChoices",
+  "remember",
+  "attend",
+  "mergeParts",
 ] as const;
+export const KERNELS = [...WASM_KERNELS, "bundle"] as const;
 export type KernelName = (typeof KERNELS)[number];
 export type Kernel = (job: number, tile: number, scratch: number) => void;
 
@@ -61,9 +70,24 @@ export interface Seat {
   readonly scratch: number;
 }
 
+/**
+ * Several jobs as one. Its record is their number, then for each its kernel, its record and its number of tiles, all as
+ * u32. Its tiles are theirs, in order.
+ */
+function bundleKernel(kernels: readonly Kernel[], memory: WebAssembly.Memory): Kernel {
+  let words = new Uint32Array(0);
+  return (record, tile, scratch) => {
+    let at = record >>> 2;
+    if (!(at + 3 * words[at] < words.length)) words = new Uint32Array(memory.buffer);
+    for (; tile >= words[at + 3]; at += 3) tile -= words[at + 3];
+    kernels[words[at + 1]](words[at + 2], tile, scratch);
+  };
+}
+
 export function takeSeat(module: WebAssembly.Module, memory: WebAssembly.Memory, scratch: number): Seat {
   const { exports } = new WebAssembly.Instance(module, { env: { memory } });
-  return { kernels: KERNELS.map((name) => exports[name] as Kernel), scratch };
+  const kernels = WASM_KERNELS.map((name) => exports[name] as Kernel);
+  return { kernels: [...kernels, bundleKernel(kernels, memory)], scratch };
 }
 
 export function nextTicket(control: Int32Array, lane: number): number | undefined {

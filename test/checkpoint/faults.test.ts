@@ -3,8 +3,8 @@
 import { readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { gaussian } from "../../src/bench/random.ts";
 import { convertCheckpoint, openCheckpoint } from "../../src/checkpoint/index.ts";
+import { gaussian } from "../../src/core/random.ts";
 import { expectSame } from "../support/assertions.ts";
 import { safetensorsOf } from "../support/safetensors.ts";
 import { copyOf, edited, engine, expectTensors, fixture, newPath, readAll, saved } from "./support.ts";

@@ -4,9 +4,9 @@ import { execFileSync } from "node:child_process";
 import { closeSync, ftruncateSync, openSync, readdirSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { gaussian } from "../../src/bench/random.ts";
 import { declare, planSafetensors } from "../../src/checkpoint/containers/safetensors.ts";
 import { openCheckpoint } from "../../src/checkpoint/index.ts";
+import { gaussian } from "../../src/core/random.ts";
 import { engine, newPath } from "../checkpoint/support.ts";
 import { expectSame } from "../support/assertions.ts";
 

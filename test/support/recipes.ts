@@ -1,4 +1,4 @@
-import { seededUniform } from "../../src/bench/random.ts";
+import { seededUniform } from "../../src/core/random.ts";
 import { FORMATS } from "../../src/formats/formats.ts";
 import * as reference from "../reference/index.ts";
 

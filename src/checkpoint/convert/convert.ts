@@ -1,12 +1,13 @@
 import {
   ASYNC_OPTIONS,
   checkAsyncOptions,
+  checkBoolean,
   checkChoice,
   checkOptions,
   outOfRange,
   wrongType,
 } from "../../core/arguments.ts";
-import { checkBlock, checkFormat, checkRule } from "../../core/recipe.ts";
+import { checkBlock, checkFormat } from "../../core/recipe.ts";
 import {
   type AsyncOptions,
   type Block,
@@ -30,17 +31,18 @@ import type { Source } from "../sources/locate.ts";
 import { nodeModule } from "../sources/node.ts";
 import { ggufTarget } from "./gguf-target.ts";
 import { writeOutput } from "./output.ts";
+import { checkWeightRule } from "./quantize-slabs.ts";
 import { runTasks, type TensorReport } from "./run-tasks.ts";
 import { safetensorsTarget } from "./safetensors-target.ts";
 import type { Plan, Target, Task } from "./target.ts";
-import { chooseTasks, type Wishes } from "./tasks.ts";
+import { checkKeeping, chooseTasks, type KeepOptions, type Wishes } from "./tasks.ts";
 import { GPT_OSS_EXPERTS, isQuantizedTask, WRITTEN_LAYOUTS, type WrittenLayout } from "./written-layouts.ts";
 
 type SafetensorsLayout = keyof typeof WRITTEN_LAYOUTS;
 export type LayoutName = SafetensorsLayout | "gguf";
 export const LAYOUT_NAMES: readonly LayoutName[] = [...(Object.keys(WRITTEN_LAYOUTS) as SafetensorsLayout[]), "gguf"];
 
-export interface ConvertOptions extends OpenOptions, AsyncOptions {
+export interface ConvertOptions extends OpenOptions, AsyncOptions, KeepOptions {
   readonly format: FormatName;
   /** The default is `"search"` where the format has it. */
   readonly scale?: ScaleRuleName | undefined;
@@ -48,10 +50,6 @@ export interface ConvertOptions extends OpenOptions, AsyncOptions {
   readonly block?: Block | number | undefined;
   /** By default GGUF for a destination that ends in .gguf, and otherwise the most widely read that has the format. */
   readonly layout?: LayoutName | undefined;
-  /** Tensors to leave in high precision. Text matches whole parts of a name, and `*` in it matches anything. */
-  readonly keep?: string | RegExp | readonly (string | RegExp)[] | undefined;
-  /** False to quantize embeddings, the output head and routers too. */
-  readonly keepDefaults?: boolean | undefined;
   /** Whether to replace a destination that exists. */
   readonly force?: boolean | undefined;
 }
@@ -93,25 +91,13 @@ function checkLayout(layout: unknown, isGgufName: boolean, format: Format): Layo
 }
 
 function checkWishes(options: ConvertOptions, format: Format, layout: LayoutName | undefined): Wishes {
-  const { keep = [], keepDefaults = true, force = false } = options;
-  const patterns: unknown[] = [keep].flat();
-  if (
-    !patterns.every(
-      (pattern): pattern is string | RegExp =>
-        (typeof pattern === "string" && pattern !== "") || pattern instanceof RegExp,
-    )
-  )
-    throw wrongType("keep", "patterns, as text or RegExp", keep);
-  for (const [name, value] of Object.entries({ keepDefaults, force }))
-    if (typeof value !== "boolean") throw wrongType(name, "true or false", value);
   const isTiled = layout === "deepseek";
   const block = checkBlock("block", options.block ?? (isTiled ? WRITTEN_LAYOUTS.deepseek.block : undefined), format);
   if (isTiled && typeof block !== "object") throw outOfRange("block", "[rows, columns] for the layout deepseek", block);
   return {
     recipe: { format: format.name, block },
     insistsOnBlock: isTiled || options.block !== undefined,
-    keep: patterns,
-    keepDefaults,
+    ...checkKeeping(options),
   };
 }
 
@@ -172,8 +158,9 @@ export async function convertCheckpoint(
   checkOptions("options", options, OPTIONS);
   const { signal, onProgress } = checkAsyncOptions(options);
   const format = checkFormat("format", options.format);
-  const scale = options.scale ?? format.scaleRules.find((rule) => rule === "search");
-  checkRule(scale, format);
+  const scale = checkWeightRule(options.scale, format);
+  const { force = false } = options;
+  checkBoolean("force", force);
   const layout = checkLayout(options.layout, /\.gguf$/i.test(name), format);
   const wishes = checkWishes(options, format, layout);
 
@@ -183,13 +170,9 @@ export async function convertCheckpoint(
     const { files } = checkpoint.contents;
     const inputs = files.flatMap(({ path }) => path ?? []);
     let tensors: TensorReport[] = [];
-    await writeOutput(
-      { name, isFolder: layout !== "gguf", force: options.force ?? false, inputs },
-      plan.files,
-      async (write) => {
-        tensors = await runTasks({ engine, scale, signal, onProgress, checkpoint, write }, target, plan);
-      },
-    );
+    await writeOutput({ name, isFolder: layout !== "gguf", force, inputs }, plan.files, async (write) => {
+      tensors = await runTasks({ engine, scale, signal, onProgress, checkpoint, write }, target, plan);
+    });
     const total = (sized: readonly { size: number }[]): number => sized.reduce((sum, { size }) => sum + size, 0);
     const bytes = total(plan.files.filter(({ offsets }) => offsets));
     return { layout: target.layout, sourceBytes: total(files), bytes, tensors, notes: plan.notes };

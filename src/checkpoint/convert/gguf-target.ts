@@ -7,9 +7,10 @@ import { bytesOf, type Declared } from "../containers/stored.ts";
 import { CheckpointError, Fault, quote } from "../errors.ts";
 import { GGUF_FORMATS, joinBlocks } from "../layouts/gguf-blocks.ts";
 import { extentOf, type Logical } from "../layouts/logical.ts";
+import type { Route } from "../models/gguf-names.ts";
 import { countBadScales } from "../scale-check.ts";
 import { declareGguf, planGguf } from "./gguf-file.ts";
-import { type Entries, type GgufModel, ggufModelOf, type Route, text } from "./gguf-model.ts";
+import { type Entries, type GgufModel, ggufModelOf, text } from "./gguf-model.ts";
 import { vocabularyOf } from "./gguf-vocabulary.ts";
 import { type Piece, type Placement, type Recipe, type Target, type Task, unevenRows } from "./target.ts";
 

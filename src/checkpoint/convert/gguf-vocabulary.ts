@@ -3,41 +3,22 @@
 import { ValueType } from "../containers/gguf.ts";
 import { CheckpointError } from "../errors.ts";
 import { isRecord, type Json, readJson } from "../json.ts";
-import { type Folder, readWhole } from "../sources/source.ts";
+import { chatTemplateOf, listOf, SPLITTERS, TokenType } from "../models/vocabulary.ts";
+import type { Folder } from "../sources/source.ts";
 import { type Entries, text } from "./gguf-model.ts";
 
-const TokenType = { NORMAL: 1, CONTROL: 3, USER_DEFINED: 4, UNUSED: 5 };
 const SPECIAL_TOKENS = { bos: "bos", eos: "eos", pad: "padding", unk: "unknown" };
 const MAX_TOKENS = 2 ** 21;
 
-const CONTRACTIONS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
-const wordsWith = (digits: string): string =>
-  String.raw`${CONTRACTIONS}|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
-const casedWord = (upper: string, lower: string): string =>
-  String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]${upper}[\p{Ll}\p{Lm}\p{Lo}\p{M}]${lower}${CONTRACTIONS}?`;
-
-/** llama.cpp has its ways of splitting text built in. These are their names, by the steps that tokenizer.json gives. */
-const SPLITTERS = new Map([
-  ["ByteLevel", "gpt-2"],
-  ["Digits ByteLevel", "smollm"],
-  [`${wordsWith(String.raw`\p{N}{1,3}`)} ByteLevel`, "llama-bpe"],
-  [`${wordsWith(String.raw`\p{N}`)} ByteLevel`, "qwen2"],
-  [
-    String.raw`${casedWord("*", "+")}|${casedWord("+", "*")}|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+ ByteLevel`,
-    "gpt-4o",
-  ],
-]);
-
-const listOf = (value: unknown): Json[] => (Array.isArray(value) ? value : [value]).filter(isRecord);
-
 function splitterOf({ model, pre_tokenizer: pre }: Json): string | undefined {
-  const steps = listOf(pre?.pretokenizers ?? pre).map((step) => step.pattern?.Regex ?? step.type);
-  return isRecord(model?.vocab) && Array.isArray(model.merges) ? SPLITTERS.get(steps.join(" ")) : undefined;
+  if (!isRecord(model?.vocab) || !Array.isArray(model.merges)) return undefined;
+  const outline = (steps: readonly Json[]): string => steps.map((step) => step.pattern?.Regex ?? step.type).join(" ");
+  return [...SPLITTERS].find(([, steps]) => outline(steps) === outline(listOf(pre?.pretokenizers ?? pre)))?.[0];
 }
 
 function tokensOf(tokenizer: Json, size: number, fileName: string): { tokens: string[]; types: number[] } {
   const tokens = Array.from({ length: size }, (_, id) => `[PAD${id}]`);
-  const types = tokens.map(() => TokenType.UNUSED);
+  const types = tokens.map((): number => TokenType.UNUSED);
   const add = (token: unknown, id: unknown, type: number): void => {
     if (typeof token !== "string" || typeof id !== "number" || !(id in tokens))
       throw new CheckpointError(`${fileName} has a token that does not fit the model's ${size}`);
@@ -47,12 +28,6 @@ function tokensOf(tokenizer: Json, size: number, fileName: string): { tokens: st
   for (const { content, id, special } of listOf(tokenizer.added_tokens))
     add(content, id, special ? TokenType.CONTROL : TokenType.USER_DEFINED);
   return { tokens, types };
-}
-
-async function chatTemplateOf(folder: Folder, { chat_template: given }: Json): Promise<unknown> {
-  const file = await folder.open("chat_template.jinja");
-  if (file) return new TextDecoder().decode(await readWhole(file));
-  return Array.isArray(given) ? listOf(given).find(({ name }) => name === "default")?.template : given;
 }
 
 /** With a note if there is no vocabulary. */

@@ -1,7 +1,8 @@
 // A task's tensor as slabs of parts in its new format. No tensor is held whole, unless its scale rule needs that.
 
+import { checkRule } from "../../core/recipe.ts";
 import type { RelativeError } from "../../formats/relative-error.ts";
-import { type Engine, FORMATS, type Parts, type ScaleRuleName } from "../../index.ts";
+import { type Engine, FORMATS, type Format, type Parts, type ScaleRuleName } from "../../index.ts";
 import { viewAs } from "../containers/stored.ts";
 import { Fault } from "../errors.ts";
 import { extentOf, isQuantized, type Logical, type Rows, slabsOf } from "../layouts/logical.ts";
@@ -12,6 +13,12 @@ export interface Quantizer {
   readonly engine: Engine;
   readonly scale: ScaleRuleName | undefined;
   readonly signal: AbortSignal | undefined;
+}
+
+/** A model's weights are quantized once and used often, so the default is the search where the format has one. */
+export function checkWeightRule(scale: ScaleRuleName | undefined, format: Format): ScaleRuleName | undefined {
+  checkRule(scale, format);
+  return scale ?? format.scaleRules.find((rule) => rule === "search");
 }
 
 /** Each array has room for one more row. */
@@ -59,12 +66,13 @@ function roomFor(length: number): Float32Array {
   return room.subarray(0, length);
 }
 
-function toFloats(engine: Engine, values: Float32Array, { format }: Recipe, rows: Rows, error: RelativeError): Parts {
+function toFloats(engine: Engine, values: Float32Array, { format }: Recipe, rows: Rows, error?: RelativeError): Parts {
   const shape = [rows.end - rows.begin, values.length / (rows.end - rows.begin)];
   if (format !== "bf16" && format !== "f16") return { format, shape, elements: values };
   const elements = engine.encode(values, format, { overflow: "special" });
   const got = engine.decode(elements, format, { out: roomFor(values.length) });
-  if (!Number.isFinite(error.add(got, values).value)) {
+  error?.add(got, values);
+  if (!Number.isFinite(engine.dot(got, got))) {
     const index = got.findIndex((value, i) => !Number.isFinite(value) && Number.isFinite(values[i]));
     if (index >= 0) throw refuse(values, index, rows, shape[1], `which overflows ${format}`);
   }
@@ -81,7 +89,7 @@ async function toCodes(
   recipe: Recipe,
   rows: Rows,
   largest: number | undefined,
-  error: RelativeError,
+  error?: RelativeError,
 ): Promise<Parts> {
   const height = rows.end - rows.begin;
   const columns = roomy.length / (height + 1);
@@ -96,7 +104,7 @@ async function toCodes(
     signal,
   });
   try {
-    error.add(tensor.dequantize({ rows: [0, height], out: roomFor(values.length) }), values);
+    error?.add(tensor.dequantize({ rows: [0, height], out: roomFor(values.length) }), values);
     const parts = tensor.toParts();
     const trim = (array: Parts["elements"]): Parts["elements"] =>
       array.subarray(0, (array.length / tensor.shape[0]) * height);
@@ -118,9 +126,9 @@ export async function* quantizeSlabs(
   quantizer: Quantizer,
   source: Logical,
   recipe: Recipe,
-  rowStep: number,
-  sharedLargest: number | undefined,
-  error: RelativeError,
+  rowStep = 1,
+  sharedLargest?: number,
+  error?: RelativeError,
 ): AsyncGenerator<[Rows, Parts]> {
   const { engine, scale } = quantizer;
   const { format, block } = recipe;

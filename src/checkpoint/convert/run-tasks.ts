@@ -5,8 +5,8 @@ import type { AsyncOptions, Block } from "../../index.ts";
 import { type Checkpoint, tensorError } from "../checkpoint.ts";
 import { countOf, readStored } from "../containers/stored.ts";
 import { Fault } from "../errors.ts";
-import { type Codes, extentOf, isQuantized, slabsOf } from "../layouts/logical.ts";
-import { readAhead } from "../reading.ts";
+import { extentOf, isQuantized } from "../layouts/logical.ts";
+import { storedSlabs } from "../reading.ts";
 import { largestIn, type Quantizer, quantizeSlabs } from "./quantize-slabs.ts";
 import type { Piece, Placement, Plan, Target, Task } from "./target.ts";
 
@@ -79,7 +79,7 @@ async function runTask(
   const error = new RelativeError();
   const quantizer = { ...run, scale: isQuantized(recipe.format) ? run.scale : undefined };
   const slabs = isCopied
-    ? readAhead(slabsOf(source, placement.rowStep), (source.codes as Codes).parts)
+    ? storedSlabs(source, placement.rowStep)
     : quantizeSlabs(quantizer, source, recipe, placement.rowStep, largest, error);
   for await (const [rows, parts] of slabs) {
     for (const piece of placement.pieces(parts, rows)) await run.write(piece);

@@ -1,16 +1,27 @@
 // Which tensors are quantized, which keep their codes, and which stay in high precision.
 
+import { checkBoolean, wrongType } from "../../core/arguments.ts";
 import { FORMATS, type FormatName } from "../../index.ts";
 import { CheckpointError, quote } from "../errors.ts";
-import { isQuantized, type Logical } from "../layouts/logical.ts";
+import { isMatrix, isQuantized, type Logical } from "../layouts/logical.ts";
 import type { Recipe, Target, Task } from "./target.ts";
 
-export interface Wishes {
+export interface KeepOptions {
+  /** Tensors to leave in high precision. Text matches whole parts of a name, and `*` in it matches anything. */
+  readonly keep?: string | RegExp | readonly (string | RegExp)[] | undefined;
+  /** False to quantize embeddings, the output head and routers too. */
+  readonly keepDefaults?: boolean | undefined;
+}
+
+export interface Keeping {
+  readonly keep: readonly (string | RegExp)[];
+  readonly keepDefaults: boolean;
+}
+
+export interface Wishes extends Keeping {
   readonly recipe: Recipe;
   /** Whether FP8 that has another block must be quantized again. */
   readonly insistsOnBlock: boolean;
-  readonly keep: readonly (string | RegExp)[];
-  readonly keepDefaults: boolean;
 }
 
 /** Embeddings, output heads and routers. Norms are vectors, which are never quantized. */
@@ -31,10 +42,23 @@ function matcherOf(pattern: string | RegExp): (name: string) => boolean {
   };
 }
 
-/** The weight of a linear layer, or a stack of them. A convolution has a short last axis, or its name. */
-function isMatrix({ name, shape }: Logical): boolean {
-  const isStack = shape.length === 3 && shape[2] >= 16 && !/conv/i.test(name);
-  return (shape.length === 2 || isStack) && !shape.includes(0) && !/[._]bias$/.test(name);
+export function checkKeeping({ keep = [], keepDefaults = true }: KeepOptions): Keeping {
+  const patterns: unknown[] = [keep].flat();
+  const isPattern = (pattern: unknown): pattern is string | RegExp =>
+    (typeof pattern === "string" && pattern !== "") || pattern instanceof RegExp;
+  if (!patterns.every(isPattern)) throw wrongType("keep", "patterns, as text or RegExp", keep);
+  checkBoolean("keepDefaults", keepDefaults);
+  return { keep: patterns, keepDefaults };
+}
+
+/** Tells by its name whether a tensor stays in high precision. */
+export function keeperOf({ keep, keepDefaults }: Keeping, sources: readonly Logical[]): (name: string) => boolean {
+  const matchers = keep.map(matcherOf);
+  for (const [index, matches] of matchers.entries()) {
+    if (!sources.some(({ name }) => matches(name)))
+      throw new CheckpointError(`keep ${quote(String(keep[index]))} matches no tensor`);
+  }
+  return (name) => matchers.some((matches) => matches(name)) || (keepDefaults && SENSITIVE.test(name));
 }
 
 /** The narrowest float format that holds every value of a format. */
@@ -47,22 +71,17 @@ function exactFormatOf(format: FormatName): FormatName {
 export function chooseTasks(
   sources: readonly Logical[],
   wishes: Wishes,
-  target: Target,
+  target: Pick<Target, "layout" | "mixesFormats" | "obstacle" | "wantsF32">,
 ): { tasks: Task[]; notes: string[] } {
-  const { recipe, insistsOnBlock, keep, keepDefaults } = wishes;
-  const matchers = keep.map(matcherOf);
-  for (const [index, matches] of matchers.entries()) {
-    if (!sources.some(({ name }) => matches(name)))
-      throw new CheckpointError(`keep ${quote(String(keep[index]))} matches no tensor`);
-  }
+  const { recipe, insistsOnBlock, keepDefaults } = wishes;
+  const isKept = keeperOf(wishes, sources);
   const quantizes = isQuantized(recipe.format);
   // Then whoever made it chose what to leave in high precision.
   const isRelayout = quantizes && keepDefaults && sources.some(({ format }) => format === recipe.format);
   const reasons = new Map<string, string[]>();
 
   function choose(source: Logical, own: Recipe): Recipe {
-    const isKept = matchers.some((matches) => matches(source.name)) || (keepDefaults && SENSITIVE.test(source.name));
-    const isWanted = isMatrix(source) && !isKept;
+    const isWanted = isMatrix(source) && !isKept(source.name);
     if (!quantizes) {
       if (target.wantsF32(source)) return { format: "f32" };
       return isWanted || isQuantized(own.format) || recipe.format === "f32" ? recipe : own;

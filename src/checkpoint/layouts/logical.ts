@@ -93,3 +93,9 @@ export function slabsOf({ shape, codes }: Logical, ...steps: number[]): Rows[] {
 export function isQuantized(format: string): boolean {
   return Object.hasOwn(FORMATS, format) && FORMATS[format as FormatName].scaling !== "none";
 }
+
+/** The weight of a linear layer, or a stack of them. A convolution has a short last axis, or its name. */
+export function isMatrix({ name, shape }: Logical): boolean {
+  const isStack = shape.length === 3 && shape[2] >= 16 && !/conv/i.test(name);
+  return (shape.length === 2 || isStack) && !shape.includes(0) && !/[._]bias$/.test(name);
+}

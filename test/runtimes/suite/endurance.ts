@@ -1,6 +1,6 @@
 // Much memory, many calls and many engines.
 
-import { gaussian, seededUniform } from "../../../src/bench/random.ts";
+import { gaussian, seededUniform } from "../../../src/core/random.ts";
 import { assert, expectSame } from "../../support/assertions.ts";
 import { builtIn, createEngine, pause } from "./host.ts";
 import { RECIPE, WEIGHTS, X, Y } from "./sample.ts";

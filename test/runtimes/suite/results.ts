@@ -1,6 +1,6 @@
 // Right answers, in one build.
 
-import { gaussian } from "../../../src/bench/random.ts";
+import { gaussian } from "../../../src/core/random.ts";
 import * as reference from "../../reference/index.ts";
 import { assert, expectSame } from "../../support/assertions.ts";
 import { tensorsOf } from "../../support/safetensors.ts";

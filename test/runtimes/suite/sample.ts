@@ -1,4 +1,4 @@
-import { gaussian } from "../../../src/bench/random.ts";
+import { gaussian } from "../../../src/core/random.ts";
 import { createEngine } from "./host.ts";
 
 const [N, K, M] = [1024, 1024, 32];

@@ -1,0 +1,166 @@
+import { stderr, stdin, stdout } from "node:process";
+import { createInterface } from "node:readline";
+import { Command, InvalidArgumentError } from "commander";
+import { createEngine } from "../index.ts";
+import {
+  type GenerateOptions,
+  type GenerationStats,
+  type LoadOptions,
+  loadModel,
+  type Message,
+  type Model,
+  type Prompt,
+} from "../llm/index.ts";
+import {
+  activationsOption,
+  blockOption,
+  formatOption,
+  keepDefaultsOption,
+  keepOption,
+  kvCacheOption,
+  parseCount,
+  repeated,
+  SOURCE_HELP,
+  threadsOption,
+  weightScaleOption,
+} from "./options.ts";
+import { ProgressBar } from "./progress.ts";
+import { printable, printableLines, printJson } from "./terminal.ts";
+
+interface Flags extends LoadOptions, GenerateOptions {
+  readonly prompt?: string;
+  readonly system?: string;
+  readonly raw?: boolean;
+  readonly threads?: number;
+  readonly json?: boolean;
+}
+
+/** How to answer, and how to show it. */
+interface Answering {
+  readonly model: Model;
+  readonly options: GenerateOptions;
+  readonly json: boolean | undefined;
+}
+
+function describeStats({
+  promptTokens,
+  cachedTokens,
+  tokens,
+  firstTokenSeconds,
+  tokensPerSecond,
+  finish,
+}: GenerationStats): string {
+  const facts = [
+    `${promptTokens} prompt tokens${cachedTokens > 0 ? ` (${cachedTokens} cached)` : ""}`,
+    firstTokenSeconds && `first token in ${firstTokenSeconds.toFixed(2)} s`,
+    `${tokens} tokens${tokensPerSecond ? ` at ${tokensPerSecond.toFixed(1)} a second` : ""}`,
+    finish === "maxTokens" && "cut off by --max-tokens",
+    finish === "context" && "cut off as the context is full",
+  ];
+  return `[${facts.filter(Boolean).join(", ")}]`;
+}
+
+/** An abort just ends the answer. */
+async function answer({ model, options, json }: Answering, prompt: Prompt, signal?: AbortSignal): Promise<string> {
+  const generation = model.generate(prompt, { ...options, signal });
+  let text = "";
+  try {
+    for await (const piece of generation) {
+      text += piece;
+      if (!json) stdout.write(printableLines(piece));
+      if (!stdout.writable) break;
+    }
+  } catch (error) {
+    if (!signal?.aborted) throw error;
+  }
+  if (json) {
+    printJson({ text, ...generation.stats });
+  } else {
+    stdout.write("\n");
+    console.error(describeStats(generation.stats));
+  }
+  return text;
+}
+
+/** Each line is a turn, or with no `history` a text to continue. Ctrl-C ends an answer, or else the chat. */
+async function chat(answering: Answering, history: Message[] | undefined): Promise<void> {
+  const lines = createInterface({ input: stdin, output: stdin.isTTY ? stderr : undefined, prompt: "> " });
+  let interruption: AbortController | undefined;
+  let isOpen = true;
+  lines.on("SIGINT", () => (interruption ? interruption.abort() : lines.close()));
+  lines.on("close", () => (isOpen = false));
+  if (stdin.isTTY) console.error("Ctrl-C stops an answer, and Ctrl-D leaves.");
+  lines.prompt();
+  try {
+    for await (const line of lines) {
+      const content = line.trim();
+      interruption = new AbortController();
+      if (content) history?.push({ role: "user", content });
+      const reply = content && (await answer(answering, history ?? content, interruption.signal));
+      if (content) history?.push({ role: "assistant", content: reply });
+      interruption = undefined;
+      if (isOpen) lines.prompt();
+    }
+  } finally {
+    lines.close();
+  }
+}
+
+async function run(source: string, flags: Flags): Promise<void> {
+  const { prompt, system, raw, threads, json, maxTokens, temperature, topK, topP, seed, stop, ...loading } = flags;
+  if (raw && system !== undefined) throw new Error("--system needs the chat template, which --raw leaves out");
+  const engine = await createEngine({ threads });
+  const bar = new ProgressBar();
+  const onProgress = (share: number): void => bar.show("Loading", share);
+  const model = await loadModel(engine, source, { ...loading, onProgress, onDownload: bar.onDownload }).finally(() =>
+    bar.stop(),
+  );
+  for (const note of model.info.notes) console.error(printable(note));
+  // Its error says why there is no tokenizer.
+  model.tokenize("");
+  const answering = { model, json, options: { maxTokens, temperature, topK, topP, seed, stop } };
+  const opening = system === undefined ? [] : [{ role: "system", content: system }];
+  const history = system !== undefined || (model.info.hasChatTemplate && !raw) ? opening : undefined;
+  if (prompt === undefined) await chat(answering, history);
+  else await answer(answering, history ? [...history, { role: "user", content: prompt }] : prompt);
+}
+
+/** A parser of numbers from 0 to `most`. */
+function numberUpTo(most: number, isWhole = false): (text: string) => number {
+  return (text) => {
+    const value = text.trim() === "" ? Number.NaN : Number(text);
+    if (value >= 0 && value <= most && (!isWhole || Number.isInteger(value))) return value;
+    throw new InvalidArgumentError(`It must be a ${isWhole ? "whole " : ""}number from 0 to ${most}.`);
+  };
+}
+
+export const runCommand: Command = new Command("run")
+  .description("answer a prompt, or chat, with a Llama, Qwen3 or gpt-oss model")
+  .argument("<source>", SOURCE_HELP)
+  .option("-p, --prompt <text>", "answer this and exit (default: a chat, with a turn on each line of input)")
+  .option("--system <text>", "a system message")
+  .option("--raw", "continue the text as it is, without the chat template")
+  .option("--max-tokens <count>", "the most tokens in an answer", parseCount, 1024)
+  .option(
+    "--temperature <number>",
+    "0 takes the likeliest token (default: as the checkpoint says, or 0)",
+    numberUpTo(100),
+  )
+  .option("--top-k <count>", "draw from so many tokens; 0 is no limit", numberUpTo(2 ** 32 - 1, true))
+  .option("--top-p <share>", "draw from the tokens that have this share of the probability", numberUpTo(1))
+  .option("--seed <number>", "for repeatable sampling", numberUpTo(2 ** 32 - 1, true))
+  .option("--stop <text>", "end the answer before this text (repeatable)", repeated)
+  .addOption(formatOption("quantize while loading, to"))
+  .addOption(weightScaleOption())
+  .addOption(blockOption())
+  .addOption(keepOption())
+  .addOption(keepDefaultsOption())
+  .addOption(activationsOption())
+  .addOption(kvCacheOption())
+  .addOption(threadsOption())
+  .option("--json", "print each answer as JSON")
+  .addHelpText(
+    "after",
+    '\nExample:\n  narrowfloat run hf:HuggingFaceTB/SmolLM2-135M-Instruct --format nvfp4 -p "Why is the sky blue?"',
+  )
+  .action(run);
