@@ -4,11 +4,11 @@ import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { open, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { gaussian } from "../dist/bench/random.js";
 import { median } from "../dist/bench/statistics.js";
 import { declare, planSafetensors } from "../dist/checkpoint/containers/safetensors.js";
 import { type ConvertOptions, convertCheckpoint, openCheckpoint } from "../dist/checkpoint/index.js";
 import { renderTable } from "../dist/cli/table.js";
+import { gaussian } from "../dist/core/random.js";
 import { createEngine } from "../dist/index.js";
 
 const [MATRICES, N, K] = [32, 4096, 4096];

@@ -1,7 +1,7 @@
 // On one thread: every conversion against a plain copy of the same values.
 
-import { gaussian } from "../dist/bench/random.js";
 import { race, type Task } from "../dist/bench/timing.js";
+import { gaussian } from "../dist/core/random.js";
 import { RelativeError } from "../dist/formats/relative-error.js";
 import { createEngine, ELEMENTS, type ElementName, type Engine, FORMATS } from "../dist/index.js";
 import { nameOf, RECIPES } from "./formats.ts";

@@ -4,7 +4,7 @@ import { type Cell, measureCell, shareOfLimit } from "../dist/bench/cell.js";
 import type { Packed } from "../dist/bench/contender.js";
 import type { Limits } from "../dist/bench/limits.js";
 import { packOurs } from "../dist/bench/ours.js";
-import { gaussian, seededUniform } from "../dist/bench/random.js";
+import { gaussian, seededUniform } from "../dist/core/random.js";
 import { createEngine, FORMATS, type Format, type QuantizeOptions, valueTable } from "../dist/index.js";
 import { FP4_FORMATS } from "./fp4.ts";
 import { MEMORY_BOUND, type Score } from "./goals.ts";

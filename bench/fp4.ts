@@ -3,7 +3,7 @@
 import { type Cell, measureCell } from "../dist/bench/cell.js";
 import type { Peer } from "../dist/bench/contender.js";
 import { packOurs } from "../dist/bench/ours.js";
-import { gaussian } from "../dist/bench/random.js";
+import { gaussian } from "../dist/core/random.js";
 import { createEngine, type FormatName } from "../dist/index.js";
 import { activationsOf, MODES, multiply } from "./modes.ts";
 import { PEER_FILES } from "./peers/files.ts";

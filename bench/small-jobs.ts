@@ -1,7 +1,7 @@
 // On one thread: small products and `dot` against large products.
 
-import { gaussian } from "../dist/bench/random.js";
 import { race } from "../dist/bench/timing.js";
+import { gaussian } from "../dist/core/random.js";
 import { createEngine, type Engine, type FormatName } from "../dist/index.js";
 import { expectNear } from "./conversions.ts";
 import { FP4_FORMATS } from "./fp4.ts";

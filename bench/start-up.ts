@@ -1,7 +1,7 @@
 // What a new process pays. It must run before anything else has compiled the kernels.
 
-import { gaussian } from "../dist/bench/random.js";
 import { median } from "../dist/bench/statistics.js";
+import { gaussian } from "../dist/core/random.js";
 import { createEngine } from "../dist/index.js";
 import type { Score } from "./goals.ts";
 

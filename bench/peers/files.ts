@@ -9,6 +9,9 @@ export function copyPeerFiles(): void {
     cpSync(new URL(`../node_modules/${from}`, import.meta.url), new URL(to, PEER_FILES), { recursive: true });
   copy("@litertjs/core/wasm", ".");
   for (const file of ort) copy(`onnxruntime-web/dist/${file}`, file);
+  for (const build of ["single-thread", "multi-thread"]) copy(`wllama2/esm/${build}`, `wllama2/${build}`);
+  copy("@wllama/wllama/esm/wasm", "wllama");
+  copy("@wllama/wllama-compat/wasm", "wllama-compat");
   // LiteRT.js's scripts must load as CommonJS.
   writeFileSync(new URL("package.json", PEER_FILES), '{ "type": "commonjs" }');
 }

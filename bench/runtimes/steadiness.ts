@@ -1,7 +1,7 @@
 // How an engine treats its event loop, and how it fares with too many threads.
 
-import { gaussian } from "../../dist/bench/random.js";
 import { race } from "../../dist/bench/timing.js";
+import { gaussian } from "../../dist/core/random.js";
 import { type AsyncOptions, createEngine } from "../../dist/index.js";
 import { coreCount } from "../../dist/runtime/host.js";
 import { ROW_COUNTS } from "../workload.ts";
