@@ -34,6 +34,9 @@ function addProducts<D extends Decoder, Count>(x: usize, steps: u32, codes: usiz
   const codeRowBytes = (columns * bits) / 8;
   const quads: u32 = rows === 1 ? 8 : rows === 2 ? 4 : 2;
   const end = x + steps * 4;
+  // The codes are read down their columns, in bursts that the CPU cannot foresee. So those that follow are touched in order.
+  let ahead = codes + steps * codeRowBytes;
+  let touched: u32 = 0;
   for (let quad: u32 = 0; quad < columns / 4; quad += quads, sums += quads * 16) {
     let a0 = f32x4.splat(0);
     let a1 = a0;
@@ -76,6 +79,8 @@ function addProducts<D extends Decoder, Count>(x: usize, steps: u32, codes: usiz
         a3 = Simd.madd(fourth, a, a3);
         b3 = Simd.madd(fourth, b, b3);
       }
+      touched |= load<u32>(ahead);
+      ahead += (quads * bits) / 2;
       row += codeRowBytes;
       at += 4;
     } while (at !== end);
@@ -86,6 +91,7 @@ function addProducts<D extends Decoder, Count>(x: usize, steps: u32, codes: usiz
     Quads.addPair(sums + toThird, a2, b2);
     if (rows !== 3) Quads.addPair(sums + toSecond + toThird, a3, b3);
   }
+  store<u32>(x + ROW_BYTES - 4, touched);
 }
 
 function addRows<D extends Decoder>(rows: u32, x: usize, steps: u32, codes: usize, columns: u32, sums: usize): void {

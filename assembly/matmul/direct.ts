@@ -10,10 +10,20 @@ import { Panels, SUM_BYTES, TO_SUMS } from "./panels";
 import { storedRows } from "./several-rows";
 import { STRIP_BLOCKS, Strip } from "./strip";
 
+/** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
+function partnerOf(panel: u32, panels: u32): u32 {
+  const other = panel + (panels + 1) / 2;
+  return other < panels ? other : panel;
+}
+
 function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u32, panels: u32, strip: Strip): void {
   const weights = job.weights;
-  const stretch = weights.scaling === Scaling.none ? weights.blocks : STRIP_BLOCKS;
-  for (let panel: u32 = 0; panel < panels; panel++) {
+  const hasPartners = weights.scaling === Scaling.none;
+  const stretch = hasPartners ? weights.blocks : STRIP_BLOCKS;
+  const turns = hasPartners ? (panels + 1) / 2 : panels;
+  const toOtherSums = turns * rows * SUM_BYTES;
+  for (let panel: u32 = 0; panel < turns; panel++) {
+    if (hasPartners) Panels.open(strip.partner, job, firstPanel + partnerOf(panel, panels), 0, stretch, weights.group);
     for (let block: u32 = 0; block < weights.blocks; block += stretch) {
       Panels.open(strip, job, firstPanel + panel, block, min(stretch, weights.blocks - block), weights.group);
       const need = job.rounding === Rounding.Bf16 ? roundingNeed(strip) : Need.Nothing;
@@ -22,19 +32,18 @@ function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u
         const x = Operands.address(job, firstRow + row, block);
         const sums = changetype<usize>(strip) + TO_SUMS + (panel * rows + row) * SUM_BYTES;
         strip.xScale = RowReport.of(job, firstRow + row).xScale;
-        if (need !== Need.Nothing) sumRoundedFloats(strip, x, sums);
-        else sumFloats(strip, job.lifts !== 0 ? x + Operands.toLifted(job) : x, sums);
+        if (need !== Need.Nothing) sumRoundedFloats(strip, x, sums, toOtherSums);
+        else sumFloats(strip, job.lifts !== 0 ? x + Operands.toLifted(job) : x, sums, toOtherSums);
       }
     }
   }
 }
 
-/** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
 function sumOneRow<M extends Multiplier>(job: Product, firstPanel: u32, panels: u32, strip: Strip): void {
   const turns = (panels + 1) / 2;
   for (let turn: u32 = 0; turn < turns; turn++) {
     const panel = firstPanel + turn;
-    const other = turn + turns < panels ? panel + turns : panel;
+    const other = firstPanel + partnerOf(turn, panels);
     const sums = changetype<usize>(strip) + TO_SUMS + turn * SUM_BYTES;
     for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
       Panels.openDirect(strip, job, panel, block);
@@ -74,5 +83,5 @@ export function sumDirectly<M extends Multiplier>(
 ): void {
   if (changetype<M>(0).columns() === 1) sumFloatsDirectly(job, firstRow, rows, firstPanel, panels, strip);
   else if (!Operands.isInterleaved(job)) sumOneRow<M>(job, firstPanel, panels, strip);
-  else if (changetype<M>(0).columns() === 4) sumStored<M>(job, firstRow, rows, firstPanel, panels, strip);
+  else sumStored<M>(job, firstRow, rows, firstPanel, panels, strip);
 }

@@ -74,6 +74,20 @@ class Column {
     return Column.put<D>(use, care, decoded, gain, scale, at + column * COLUMN_BYTES, x, sum);
   }
 
+  /** A `step` of sums, for a type of over 8 bits. */
+  @inline static wide<D extends Decoder>(
+    use: Use,
+    care: Care,
+    step: u32,
+    w: usize,
+    mask: v128,
+    gain: v128,
+    x: v128,
+    sum: v128,
+  ): v128 {
+    return Column.step<D>(use, care, step, w, x, x, mask, gain, gain, 0, x, sum);
+  }
+
   /** Stores a decoded column at `at`, or adds its products with `x` to `sum`. Types of over 8 bits have no scales. */
   @inline static put<D extends Decoder>(
     use: Use,
@@ -134,13 +148,8 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
   const isMixed = Column.isMixed<D>(use, care);
   const splits = Column.zips<D>(care) && !isMixed;
   const groupBytes = strip.group * bits;
-  let end = strip.end;
+  const end = strip.end;
   let w = strip.begin;
-  // Memory serves two streams faster than one. Where there are no scales, quads come from each half of the strip in turn.
-  const alternates = bits > 8 && use !== Use.Expand;
-  let otherW = w + (end - w) / 2;
-  let otherAt = at + strip.blocks * BLOCK * 2;
-  if (alternates) end = otherW;
 
   for (let scales = strip.scales; w !== end; scales += SCALES_BYTES) {
     const scaleA = Column.scales<D>(use, care, scales, gain);
@@ -150,7 +159,6 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
     let a1 = zero;
     let b1 = zero;
     const groupEnd = w + min<usize>(groupBytes, end - w);
-    const stop = alternates ? groupEnd + (otherW - w) : groupEnd;
     do {
       let evenA = zero;
       let evenB = zero;
@@ -183,18 +191,68 @@ function decodeStrip<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usi
       a1 = Column.step<D>(use, care, 3, w, evenA, oddA, mask, gain, scaleA, at, x, a1);
       b1 = Column.step<D>(use, care, 3, w + 16, evenB, oddB, mask, gain, scaleB, at + 16, x, b1);
 
-      const nextW = w + Layout.quadBytes(bits);
-      const nextAt = at + <u32>(use === Use.Expand ? 4 * COLUMN_BYTES : 16);
-      w = alternates ? otherW : nextW;
-      at = alternates ? otherAt : nextAt;
-      otherW = nextW;
-      otherAt = nextAt;
-    } while ((alternates ? otherW : w) !== stop);
+      w += Layout.quadBytes(bits);
+      at += <u32>(use === Use.Expand ? 4 * COLUMN_BYTES : 16);
+    } while (w !== groupEnd);
 
     if (use === Use.Expand) continue;
     Column.flush<D>(use, strip, sums, scales, Column.total(isMixed, a0, a1));
     Column.flush<D>(use, strip, sums + 16, scales + 16, Column.total(isMixed, b0, b1));
   }
+}
+
+/**
+ * For types of over 8 bits, which have no scales and wait on memory. That serves two streams faster than one, so sums
+ * `a` and `b` are the strip's, and `c` and `d` its partner's.
+ */
+function sumTwoStrips<D extends Decoder, U, C>(strip: Strip, at: usize, sums: usize, otherSums: usize): void {
+  const use = changetype<U>(0).use();
+  const care = changetype<C>(0).care();
+  const mask = changetype<D>(0).columnMask(care);
+  const gain = f32x4.splat(care === Care.Quick ? strip.codec.quickGain : strip.codec.gain);
+  const end = strip.end;
+  let w = strip.begin;
+  let otherW = strip.partner.begin;
+  let x = f32x4.splat(0);
+  let a0 = x;
+  let b0 = x;
+  let c0 = x;
+  let d0 = x;
+  let a1 = x;
+  let b1 = x;
+  let c1 = x;
+  let d1 = x;
+  do {
+    x = Column.operands(false, at, 0);
+    a0 = Column.wide<D>(use, care, 0, w, mask, gain, x, a0);
+    b0 = Column.wide<D>(use, care, 0, w + 16, mask, gain, x, b0);
+    c0 = Column.wide<D>(use, care, 0, otherW, mask, gain, x, c0);
+    d0 = Column.wide<D>(use, care, 0, otherW + 16, mask, gain, x, d0);
+    x = Column.operands(false, at, 1);
+    a1 = Column.wide<D>(use, care, 1, w, mask, gain, x, a1);
+    b1 = Column.wide<D>(use, care, 1, w + 16, mask, gain, x, b1);
+    c1 = Column.wide<D>(use, care, 1, otherW, mask, gain, x, c1);
+    d1 = Column.wide<D>(use, care, 1, otherW + 16, mask, gain, x, d1);
+    // Never taken. The branch keeps older V8 from hoisting all the loads and running out of registers.
+    if (w === end) break;
+    x = Column.operands(false, at, 2);
+    a0 = Column.wide<D>(use, care, 2, w, mask, gain, x, a0);
+    b0 = Column.wide<D>(use, care, 2, w + 16, mask, gain, x, b0);
+    c0 = Column.wide<D>(use, care, 2, otherW, mask, gain, x, c0);
+    d0 = Column.wide<D>(use, care, 2, otherW + 16, mask, gain, x, d0);
+    x = Column.operands(false, at, 3);
+    a1 = Column.wide<D>(use, care, 3, w, mask, gain, x, a1);
+    b1 = Column.wide<D>(use, care, 3, w + 16, mask, gain, x, b1);
+    c1 = Column.wide<D>(use, care, 3, otherW, mask, gain, x, c1);
+    d1 = Column.wide<D>(use, care, 3, otherW + 16, mask, gain, x, d1);
+    w += Layout.quadBytes(changetype<D>(0).bits());
+    otherW += Layout.quadBytes(changetype<D>(0).bits());
+    at += 16;
+  } while (w !== end);
+  Column.flush<D>(use, strip, sums, 0, f32x4.add(a0, a1));
+  Column.flush<D>(use, strip, sums + 16, 0, f32x4.add(b0, b1));
+  Column.flush<D>(use, strip, otherSums, 0, f32x4.add(c0, c1));
+  Column.flush<D>(use, strip, otherSums + 16, 0, f32x4.add(d0, d1));
 }
 
 // Each use and level of care is compiled into a function of its own. These pass them as types.
@@ -230,22 +288,31 @@ class Full {
 }
 
 class Kernel<U> {
-  run<D extends Decoder>(strip: Strip, at: usize, sums: usize, _rows: u32): void {
-    if (changetype<D>(0).needsCare() && strip.care === Care.Quick) decodeStrip<D, U, Quick>(strip, at, sums);
+  run<D extends Decoder>(strip: Strip, at: usize, sums: usize, toOtherSums: u32): void {
+    if (changetype<D>(0).needsCare() && strip.care === Care.Quick) this.runWith<D, Quick>(strip, at, sums, toOtherSums);
     else if (changetype<D>(0).needsCare() && strip.care === Care.Normalized)
-      decodeStrip<D, U, Normalized>(strip, at, sums);
-    else decodeStrip<D, U, Full>(strip, at, sums);
+      this.runWith<D, Normalized>(strip, at, sums, toOtherSums);
+    else this.runWith<D, Full>(strip, at, sums, toOtherSums);
+  }
+
+  @inline runWith<D extends Decoder, C>(strip: Strip, at: usize, sums: usize, toOtherSums: u32): void {
+    if (changetype<D>(0).bits() > 8 && changetype<U>(0).use() !== Use.Expand)
+      sumTwoStrips<D, U, C>(strip, at, sums, sums + toOtherSums);
+    else decodeStrip<D, U, C>(strip, at, sums);
   }
 }
 
-/** Adds the strip times one row of binary32 operands to eight sums, times its `xScale`. */
-export function sumFloats(strip: Strip, x: usize, sums: usize): void {
-  withDecoder<Kernel<Sum>>(strip, x, sums, 1);
+/**
+ * Adds the strip times one row of binary32 operands to eight sums, times its `xScale`. A type of over 8 bits does the
+ * same with the strip's partner, which must be as long, and the sums `toOtherSums` on.
+ */
+export function sumFloats(strip: Strip, x: usize, sums: usize, toOtherSums: u32): void {
+  withDecoder<Kernel<Sum>>(strip, x, sums, toOtherSums);
 }
 
 /** The same with the weights rounded to BF16, and no `xScale`. */
-export function sumRoundedFloats(strip: Strip, x: usize, sums: usize): void {
-  withDecoder<Kernel<SumRounded>>(strip, x, sums, 1);
+export function sumRoundedFloats(strip: Strip, x: usize, sums: usize, toOtherSums: u32): void {
+  withDecoder<Kernel<SumRounded>>(strip, x, sums, toOtherSums);
 }
 
 /** Writes the strip's columns in order. */

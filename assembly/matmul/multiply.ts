@@ -93,7 +93,7 @@ export function multiply(job: Product, tile: u32, scratch: usize): void {
   const sums = scratch + TO_SUMS;
   const stride = rows * SUM_BYTES;
 
-  clear(sums, panels * stride + SUM_BYTES);
+  clear(sums, (panels + 1) * stride);
   if (job.arithmetic === Arithmetic.Floats) sum<Floats>(job, firstRow, rows, firstPanel, panels, strip);
   if (job.arithmetic === Arithmetic.Shorts) sum<Shorts>(job, firstRow, rows, firstPanel, panels, strip);
   if (ASC_FEATURE_RELAXED_SIMD) {

@@ -1,13 +1,15 @@
 // A strip times up to four interleaved operand rows, with the sums in eight registers. The weights are read from an
-// expanded buffer, whatever their type, or for bytes may be decoded on the way.
+// expanded buffer, whatever their type, or as integers may be decoded on the way.
 
 import { BLOCK } from "../abi";
+import { LOW_BYTES } from "../constants";
 import { IntegerDecoder } from "../decoders/decoder";
 import { withIntegerDecoder } from "../decoders/dispatch";
 import { E2m1Decoder as AnyDecoder } from "../decoders/integers";
 import { Packing } from "../elements/packing";
 import { Layout } from "../layout";
 import { Four, One, Three, Two } from "../row-counts";
+import { Simd } from "../simd";
 import { Integers } from "./integers";
 import { Multiplier, Ones, Sums } from "./multipliers";
 import { INTERLEAVED } from "./operands";
@@ -18,6 +20,15 @@ import { Staged, StripScales, withScales } from "./strip-scales";
 const X_STEP: u32 = 4 * INTERLEAVED;
 
 class Rows {
+  @inline static twoSteps<M extends Multiplier>(x: usize, quad: u32, row: u32, even: v128, odd: v128, sum: v128): v128 {
+    const at = x + (quad * 2 * X_STEP + row * 4);
+    return changetype<M>(0).step(
+      v128.load32_splat(at + X_STEP),
+      odd,
+      changetype<M>(0).step(v128.load32_splat(at), even, sum),
+    );
+  }
+
   /** If `decodes`, `w` is the strip's first octet. If not, it is the buffer, and D is unused. */
   @inline static run<D extends IntegerDecoder, M extends Multiplier, S>(
     decodes: bool,
@@ -39,6 +50,7 @@ class Rows {
     const toDoublings = strip.toDoublings;
     const table = decodes ? v128.load(lookUps) : zero;
     const nibbles = decodes ? Packing.nibbleMask() : zero;
+    const lowBytes = v128.load32_splat(LOW_BYTES);
     const heldOnes = decodes || isFloats ? zero : Ones.load();
     do {
       let a0 = isFloats ? zero : v128.load32_splat(x);
@@ -52,6 +64,46 @@ class Rows {
       if (!isFloats) x += X_STEP;
       const end = x + groupBytes;
       do {
+        if (decodes && multiplier.columns() === 2) {
+          let bytes = zero;
+          let even = zero;
+          let odd = zero;
+          bytes = Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table);
+          even = Simd.widenBytes(bytes, lowBytes, 0);
+          odd = Simd.widenBytes(bytes, lowBytes, 1);
+          a0 = Rows.twoSteps<M>(x, 0, 0, even, odd, a0);
+          if (rows > 1) a1 = Rows.twoSteps<M>(x, 0, 1, even, odd, a1);
+          if (rows > 2) a2 = Rows.twoSteps<M>(x, 0, 2, even, odd, a2);
+          if (rows > 3) a3 = Rows.twoSteps<M>(x, 0, 3, even, odd, a3);
+          // Never taken, as below. Each has its own condition, or V8 would drop it.
+          if (x === 1) break;
+          bytes = Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table);
+          even = Simd.widenBytes(bytes, lowBytes, 0);
+          odd = Simd.widenBytes(bytes, lowBytes, 1);
+          b0 = Rows.twoSteps<M>(x, 0, 0, even, odd, b0);
+          if (rows > 1) b1 = Rows.twoSteps<M>(x, 0, 1, even, odd, b1);
+          if (rows > 2) b2 = Rows.twoSteps<M>(x, 0, 2, even, odd, b2);
+          if (rows > 3) b3 = Rows.twoSteps<M>(x, 0, 3, even, odd, b3);
+          if (x === 2) break;
+          bytes = Integers.bytes<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table);
+          even = Simd.widenBytes(bytes, lowBytes, 0);
+          odd = Simd.widenBytes(bytes, lowBytes, 1);
+          a0 = Rows.twoSteps<M>(x, 1, 0, even, odd, a0);
+          if (rows > 1) a1 = Rows.twoSteps<M>(x, 1, 1, even, odd, a1);
+          if (rows > 2) a2 = Rows.twoSteps<M>(x, 1, 2, even, odd, a2);
+          if (rows > 3) a3 = Rows.twoSteps<M>(x, 1, 3, even, odd, a3);
+          if (x === 3) break;
+          bytes = Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table);
+          even = Simd.widenBytes(bytes, lowBytes, 0);
+          odd = Simd.widenBytes(bytes, lowBytes, 1);
+          b0 = Rows.twoSteps<M>(x, 1, 0, even, odd, b0);
+          if (rows > 1) b1 = Rows.twoSteps<M>(x, 1, 1, even, odd, b1);
+          if (rows > 2) b2 = Rows.twoSteps<M>(x, 1, 2, even, odd, b2);
+          if (rows > 3) b3 = Rows.twoSteps<M>(x, 1, 3, even, odd, b3);
+          x += 4 * X_STEP;
+          w += Layout.octetBytes(bits);
+          continue;
+        }
         let a = decodes
           ? Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table)
           : v128.load(w);
@@ -172,7 +224,8 @@ export function expandedRows<M extends Multiplier>(
 
 class Stored<M extends Multiplier> {
   run<D extends IntegerDecoder>(strip: Strip, x: usize, sums: usize, rows: u32): void {
-    if (changetype<D>(0).fitsSevenBits()) withScales<Stored<M>, D>(strip, x, sums, rows);
+    if (changetype<M>(0).columns() === 2 ? !isDefined(changetype<D>(0).factors) : changetype<D>(0).fitsSevenBits())
+      withScales<Stored<M>, D>(strip, x, sums, rows);
   }
 
   runWith<D extends IntegerDecoder, S>(strip: Strip, x: usize, sums: usize, rows: u32): void {
@@ -183,7 +236,7 @@ class Stored<M extends Multiplier> {
   }
 }
 
-/** The same for rows of bytes and a strip as it is stored. */
+/** The same for rows of integers and a strip as it is stored. */
 export function storedRows<M extends Multiplier>(rows: u32, strip: Strip, x: usize, sums: usize): void {
   withIntegerDecoder<Stored<M>>(strip, x, sums, rows);
 }

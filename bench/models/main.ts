@@ -60,13 +60,11 @@ if (parts.includes("chromium") || parts.includes("native")) {
   }));
   Object.assign(tables, raceTables(races));
 }
-if (parts.includes("steps"))
-  tables.steps = stepTable(await byThreads((threads) => inNode("steps", { threads })));
+if (parts.includes("steps")) tables.steps = stepTable(await byThreads((threads) => inNode("steps", { threads })));
 if (parts.includes("gpt-oss")) {
   const folder = join(MODELS, "gpt-oss");
   writeRandomModel(engine, folder, { "config.json": GPT_OSS_20B });
-  const measure = (threads: number, activations: string) =>
-    inNode("gpt-oss", { threads, folder, activations });
+  const measure = (threads: number, activations: string) => inNode("gpt-oss", { threads, folder, activations });
   tables.large = largeTable(
     await byThreads(async (threads) => [await measure(threads, "auto"), await measure(threads, "int8")]),
   );

@@ -100,12 +100,15 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const largestX = coded ? largestInteger(coded.element) : 128;
   let bytes = byteArithmetic(weights, largestX, widestGroup, is16Bit ? 2 * m : m);
   // Two planes of bytes save decoding work, which counts for more while there are few rows.
-  const { prefersShorts } = weights.storage.runtime.tuning;
-  if (is16Bit && prefersShorts && (m > 4 || bytes?.group !== widestGroup)) bytes = undefined;
-  if (!bytes && !prefersShorts && decodingOf(format.element).integers?.isFactored) return floatMethod(m, weights);
+  const { mostPlaneRows, mostDirectShortRows } = weights.storage.runtime.tuning;
+  const prefersShorts = mostPlaneRows < Infinity;
+  if (is16Bit && prefersShorts && (m > mostPlaneRows || bytes?.group !== widestGroup)) bytes = undefined;
+  const isFactored = decodingOf(format.element).integers?.isFactored;
+  if (!bytes && !prefersShorts && isFactored) return floatMethod(m, weights);
   const kernel = bytes ?? { arithmetic: Arithmetic.Shorts, group: widestGroup, checksPairs: false };
   const planes = is16Bit && bytes ? 2 : 1;
-  const direct = blocks <= SPAN_BLOCKS && m * planes <= (bytes ? MOST_DIRECT_BYTE_ROWS : 1);
+  const mostDirectRows = bytes ? MOST_DIRECT_BYTE_ROWS : isFactored ? 1 : mostDirectShortRows;
+  const direct = blocks <= SPAN_BLOCKS && m * planes <= mostDirectRows;
   return { ...kernel, encoding, planes, direct, lifts: false };
 }
 

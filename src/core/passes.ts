@@ -119,7 +119,7 @@ function describePass(
   const { blocks } = weights.layout;
   const hasOutliers = method.encoding === Encoding.Int16;
   record.count = rows.length;
-  record.rowList = frame.reserve(4 * rows.length);
+  record.rowList = frame.putWords(rows);
   record.encoding = method.encoding;
   record.arithmetic = method.arithmetic;
   record.group = method.group;
@@ -142,9 +142,7 @@ function describePass(
   record.prepareRows = tiling.prepareRows;
   record.tileRows = tiling.tileRows;
   record.tilesAcross = tiling.tilesAcross;
-  const address = frame.put(writeProduct, record);
-  for (let index = 0; index < rows.length; index++) frame.arena.words[record.rowList / 4 + index] = rows[index];
-  return address;
+  return frame.put(writeProduct, record);
 }
 
 /** Computes the listed rows of a slab by one method. Returns those that it was not fit for. */
@@ -183,17 +181,21 @@ function* runPass(
   return unfit;
 }
 
-/** Computes `count` rows. Each pass gets its memory from `nextFrame`, and `meanwhile` runs beside the first. */
+/**
+ * Computes `count` rows, and returns how many of them needed the exact pass. Each pass gets its memory from `nextFrame`,
+ * and `meanwhile` runs beside the first.
+ */
 export function* runPasses(
   nextFrame: () => Frame,
   record: Product,
   operation: Operation,
   count: number,
   meanwhile?: () => void,
-): Steps {
+): Steps<number> {
   const rows: number[] = [];
   for (let row = 0; row < count; row++) rows.push(row);
   const method = chooseMethod(operation.treatment, operation.m, operation.weights);
   const unfit = yield* runPass(nextFrame(), record, operation, method, rows, meanwhile);
   if (unfit.length > 0) yield* runPass(nextFrame(), record, operation, EXACT, unfit);
+  return unfit.length;
 }

@@ -8,7 +8,8 @@ import { attend, writeTurns } from "./attention.ts";
 import type { KvCache } from "./kv-cache.ts";
 import { addMlp } from "./mlp.ts";
 import { ADD, gather, mix, normalize, project } from "./operations.ts";
-import type { Network } from "./weights.ts";
+import { repeat } from "./repeat.ts";
+import type { Layer, Network } from "./weights.ts";
 import { columnsOf, type Floats, rowsOf, Workspace } from "./workspace.ts";
 
 /** Takes the logits that follow the token at a position. It may be called again for the same one. */
@@ -39,34 +40,38 @@ export function roomForTokens(network: Network): number {
   return Math.max(1, Math.floor((2 * homeOf(network).slabBytes) / tokenBytes));
 }
 
-function* normalized(space: Workspace, { architecture }: Network, x: Floats, weights: Floats): Steps<Floats> {
-  const y = space.floats(x.rows, x.columns);
-  yield normalize(space, x, weights, architecture.epsilon, y);
-  return y;
+/** Returns the queries, keys and values. */
+function* projectHeads(space: Workspace, network: Network, layer: Layer, residual: Floats): Steps<Floats[]> {
+  const { heads, keyHeads, headSize, epsilon } = network.architecture;
+  const results = yield* project(
+    space,
+    yield* normalize(space, residual, layer.attentionNorm, epsilon),
+    layer.projections,
+  );
+  if (results.length > 1) return results;
+  const [queryColumns, keyColumns] = [heads * headSize, keyHeads * headSize];
+  const starts = [0, queryColumns, queryColumns + keyColumns];
+  return starts.map((first) => columnsOf(results[0], first, first === 0 ? queryColumns : keyColumns));
 }
 
-/** Returns what the heads found. In the last layer that is only for the wanted tokens. */
-function* attendAll(
+function* addOutput(space: Workspace, layer: Layer, attended: Floats, residual: Floats): Steps {
+  const [output] = yield* project(space, attended, [layer.output]);
+  yield mix(space, output, ADD, residual);
+}
+
+/** Writes what the heads found to `out`. In the last layer that is only for the wanted tokens. */
+function attendAll(
   space: Workspace,
   network: Network,
   layer: number,
   segments: readonly Segment[],
-  residual: Floats,
+  [queries, keys, values]: readonly Floats[],
   turns: Floats,
-): Steps<Floats> {
-  const { heads, keyHeads, headSize, layers } = network.architecture;
-  const { attentionNorm, projections } = network.layers[layer];
-  const x = yield* normalized(space, network, residual, attentionNorm);
-  let [queries, keys, values] = yield* project(space, x, projections);
-  if (projections.length === 1) {
-    keys = columnsOf(queries, heads * headSize, keyHeads * headSize);
-    values = columnsOf(keys, keys.columns, keys.columns);
-    queries = columnsOf(queries, 0, heads * headSize);
-  }
-  const out = space.floats(x.rows, heads * headSize);
+  out: Floats,
+): Steps {
   let [row, outRows] = [0, 0];
   const calls = segments.map(({ cache, position, tokens: { length }, wanted }) => {
-    const attendingRows = layer === layers - 1 ? wanted : length;
+    const attendingRows = layer === network.layers.length - 1 ? wanted : length;
     const call = attend(space, network, layer, {
       cache,
       position,
@@ -80,8 +85,7 @@ function* attendAll(
     outRows += attendingRows;
     return call;
   });
-  yield* space.together(calls);
-  return rowsOf(out, 0, outRows);
+  return space.together(calls);
 }
 
 interface Token {
@@ -97,7 +101,12 @@ function* readLogits(space: Workspace, network: Network, residual: Floats, wante
   const slab = Math.max(1, Math.floor(mostLogits / network.architecture.vocabulary));
   for (let first = 0; first < wanted.length; first += slab) {
     const tokens = wanted.slice(first, first + slab);
-    const x = yield* normalized(space, network, rowsOf(residual, first, tokens.length), network.norm);
+    const x = yield* normalize(
+      space,
+      rowsOf(residual, first, tokens.length),
+      network.norm,
+      network.architecture.epsilon,
+    );
     const [logits] = yield* project(space, x, [network.head]);
     yield* space.together(
       tokens.map(({ segment, position }, row) => segment.read(space, rowsOf(logits, row, 1), position)),
@@ -107,7 +116,7 @@ function* readLogits(space: Workspace, network: Network, residual: Floats, wante
 }
 
 function* runLayers(space: Workspace, network: Network, segments: readonly Segment[]): Steps {
-  const { hidden, headSize, layers } = network.architecture;
+  const { hidden, heads, headSize, layers } = network.architecture;
   const tokens: Token[] = [];
   for (const segment of segments) {
     for (const [index, id] of segment.tokens.entries())
@@ -118,6 +127,7 @@ function* runLayers(space: Workspace, network: Network, segments: readonly Segme
   );
   const turns = space.lasting(tokens.length, 2 * headSize);
   const wantedResidual = space.lasting(wanted.length, hidden);
+  let attended = space.lasting(tokens.length, heads * headSize);
   let residual = space.lasting(tokens.length, hidden);
   const embedded = new Float32Array(hidden);
   for (const { id, position, row } of tokens) {
@@ -127,17 +137,20 @@ function* runLayers(space: Workspace, network: Network, segments: readonly Segme
   }
 
   for (const [index, layer] of network.layers.entries()) {
-    const attended = yield* attendAll(space, network, index, segments, residual, turns);
+    const projected = yield* repeat(space, layer.projections, residual, () =>
+      projectHeads(space, network, layer, residual),
+    );
+    yield* attendAll(space, network, index, segments, projected, turns, attended);
     if (index === layers - 1) {
       if (wanted.length === 0) return;
       const rows = wanted.map(({ row }) => row);
       yield gather(space, residual, rows, wantedResidual);
-      residual = wantedResidual;
+      [residual, attended] = [wantedResidual, rowsOf(attended, 0, rows.length)];
     }
-    const [output] = yield* project(space, attended, [layer.output]);
-    yield mix(space, output, ADD, residual);
     space.endStage();
-    yield* addMlp(space, network, layer, yield* normalized(space, network, residual, layer.mlpNorm), residual);
+    yield* repeat(space, layer.output, residual, () => addOutput(space, layer, attended, residual));
+    space.endStage();
+    yield* repeat(space, layer.mlps, residual, () => addMlp(space, network, layer, residual));
     space.endStage();
   }
   yield* readLogits(space, network, residual, wanted);

@@ -3,7 +3,18 @@
 import type { Experts } from "../checkpoint/models/architecture.ts";
 import { writeRouting, writeTerm } from "../runtime/generated.ts";
 import type { Steps } from "../runtime/steps.ts";
-import { ADD, gate, gather, type Linear, mix, multiply, project, rowJob, tileRowsFor } from "./operations.ts";
+import {
+  ADD,
+  gate,
+  gather,
+  type Linear,
+  mix,
+  multiply,
+  normalize,
+  project,
+  rowJob,
+  tileRowsFor,
+} from "./operations.ts";
 import type { Layer, Mlp, Network } from "./weights.ts";
 import { columnsOf, type Floats, rowsOf, type Workspace } from "./workspace.ts";
 
@@ -34,15 +45,17 @@ function* route(space: Workspace, { count, chosen, normalizes }: Experts, router
   return terms;
 }
 
-/** Adds the MLP's result for `x` to `residual`. Each expert takes all its tokens at once. */
-export function* addMlp(space: Workspace, { architecture }: Network, layer: Layer, x: Floats, residual: Floats): Steps {
-  const { experts } = architecture;
+/** Adds the MLP's result to `residual`. Each expert takes all its tokens at once. */
+export function* addMlp(space: Workspace, { architecture }: Network, layer: Layer, residual: Floats): Steps {
+  const { experts, epsilon } = architecture;
+  const x = yield* normalize(space, residual, layer.mlpNorm, epsilon);
   if (!experts || !layer.router) {
     const y = space.floats(x.rows, x.columns);
     yield* runMlp(space, architecture, layer.mlps[0], x, y);
     yield mix(space, y, ADD, residual);
     return;
   }
+  space.guards = undefined;
   const terms = yield* route(space, experts, layer.router, x);
   const count = x.rows * experts.chosen;
   const [inputs, outputs] = [space.floats(count, x.columns), space.floats(count, x.columns)];

@@ -40,7 +40,9 @@ export function* multiply(space: Workspace, x: Floats, { weights, bias, treatmen
   record.values = frame.put(writeRows, { origin: space.bring(x, arena), rowBytes: x.rowBytes, blockBytes: 4 * BLOCK });
   record.y = frame.put(writeRows, { origin: place, rowBytes: y.rowBytes, blockBytes: 4 * BLOCK });
   record.bias = space.bring(bias, arena);
-  yield* runPasses(() => frame, record, operation, x.rows);
+  const unfitRows = yield* runPasses(() => frame, record, operation, x.rows);
+  if (unfitRows > 0 || record.lastPanel !== 0) space.guards = undefined;
+  for (let row = 0; space.guards && row < x.rows; row++) space.guards.push(record.reports + row * record.reportBytes);
   space.collect(y, arena, place);
 }
 
@@ -51,8 +53,9 @@ export function* project(space: Workspace, x: Floats, layers: readonly Linear[])
   return results;
 }
 
-export function normalize(space: Workspace, x: Floats, weights: Floats, epsilon: number, y: Floats): Job {
+export function* normalize(space: Workspace, x: Floats, weights: Floats, epsilon: number): Steps<Floats> {
   const { rows, columns } = x;
+  const y = space.floats(rows, columns);
   const record = space.frame.put(writeNorm, {
     from: x.address,
     to: y.address,
@@ -62,7 +65,8 @@ export function normalize(space: Workspace, x: Floats, weights: Floats, epsilon:
     rows,
     tileRows: tileRowsFor(columns),
   });
-  return rowJob(space.home, "normalize", record, rows, columns);
+  yield rowJob(space.home, "normalize", record, rows, columns);
+  return y;
 }
 
 /** The fields of `Mix` in assembly/abi.ts. */

@@ -35,6 +35,8 @@ export function columnsOf({ arena, address, rows, rowBytes }: Floats, first: num
 export class Workspace {
   readonly runtime: Runtime;
   readonly home: Arena;
+  /** While a stage is being recorded, the words that must stay zero when it is repeated. Undefined if it cannot be. */
+  guards: number[] | undefined;
   readonly #lasting: Frame;
   /** The stage's, by the index of their arenas. */
   readonly #frames: (Frame | undefined)[] = [];
@@ -74,6 +76,7 @@ export class Workspace {
     if (floats.arena === arena.index) return floats.address;
     const { address, rows, columns, rowBytes } = floats;
     const bytes = (rows - 1) * rowBytes + 4 * columns;
+    this.guards = undefined;
     const copy = this.frameOf(arena).reserve(bytes);
     arena.bytes.set(this.runtime.arenas[floats.arena].bytes.subarray(address, address + bytes), copy);
     return copy;

@@ -6,19 +6,14 @@ import { KERNELS } from "./tiles.ts";
 /** Jobs of one arena as one, which `bundleKernel` runs. */
 function bundle(frame: Frame, jobs: readonly Job[]): Job {
   if (jobs.length === 1) return jobs[0];
-  const { arena } = frame;
-  const record = frame.reserve(4 + 12 * jobs.length);
-  const { words } = arena;
-  let [at, tiles, work] = [record / 4, 0, 0];
-  words[at++] = jobs.length;
+  const words = [jobs.length];
+  let [tiles, work] = [0, 0];
   for (const job of jobs) {
-    words[at++] = KERNELS.indexOf(job.kernel);
-    words[at++] = job.record;
-    words[at++] = job.tiles;
+    words.push(KERNELS.indexOf(job.kernel), job.record, job.tiles);
     tiles += job.tiles;
     work += job.work;
   }
-  return { arena, kernel: "bundle", record, tiles, work, share: 0, parts: jobs };
+  return { arena: frame.arena, kernel: "bundle", record: frame.putWords(words), tiles, work, share: 0, parts: jobs };
 }
 
 /**

@@ -10,6 +10,8 @@ export interface RecordWriter<Fields> {
 /** The temporary memory of one call. */
 export class Frame {
   readonly arena: Arena;
+  /** Is told of each record that is stored. */
+  onPut: ((address: number, bytes: number) => void) | undefined;
   readonly #stackBase: number;
   readonly #onHeap: number[] = [];
   #inner: Frame | undefined;
@@ -58,7 +60,20 @@ export class Frame {
   put<Fields>(write: RecordWriter<Fields>, record: Fields): number {
     const address = this.reserve(write.bytes);
     write(this.arena, address / 4, record);
+    this.onPut?.(address, write.bytes);
     return address;
+  }
+
+  /** The same for a list of u32. */
+  putWords(words: readonly number[]): number {
+    const address = this.reserve(4 * words.length);
+    for (let index = 0; index < words.length; index++) this.arena.words[address / 4 + index] = words[index];
+    this.onPut?.(address, 4 * words.length);
+    return address;
+  }
+
+  get isAllOnStack(): boolean {
+    return this.#onHeap.length === 0;
   }
 
   /** Frees all that it holds. It may be used again. */

@@ -4,18 +4,20 @@ import { Arithmetic } from "./generated.ts";
 export interface Tuning {
   /** The `Arithmetic` for 8-bit activations. */
   readonly int8: number;
-  /** Whether many rows of 16-bit activations go faster as shorts than as two planes of bytes. */
-  readonly prefersShorts: boolean;
+  /** With more rows of 16-bit activations than this, shorts are faster than two planes of bytes. */
+  readonly mostPlaneRows: number;
+  /** With more rows of shorts than this, it is faster to expand the weights than to decode them in registers. */
+  readonly mostDirectShortRows: number;
 }
 
 export const TUNINGS = {
-  plain: { int8: Arithmetic.Shorts, prefersShorts: true },
+  plain: { int8: Arithmetic.Shorts, mostPlaneRows: 0, mostDirectShortRows: 3 },
   /** x86, where the engine builds the four-way byte dot product from the two-way one. */
-  bytePairs: { int8: Arithmetic.BytePairs, prefersShorts: true },
+  bytePairs: { int8: Arithmetic.BytePairs, mostPlaneRows: 2, mostDirectShortRows: 4 },
   /** x86 with VNNI. */
-  bytes: { int8: Arithmetic.Bytes, prefersShorts: true },
+  bytes: { int8: Arithmetic.Bytes, mostPlaneRows: 4, mostDirectShortRows: 4 },
   /** Arm, where a dot product of shorts takes three instructions. It alone never uses the two-way byte dot product. */
-  onlyBytes: { int8: Arithmetic.Bytes, prefersShorts: false },
+  onlyBytes: { int8: Arithmetic.Bytes, mostPlaneRows: Infinity, mostDirectShortRows: 4 },
 } satisfies Record<string, Tuning>;
 
 /** For the relaxed build. How an engine treats operands that are out of range shows which instructions it uses. */
