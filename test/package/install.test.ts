@@ -27,7 +27,10 @@ test.each(Object.keys(SOURCES))("installed from %s", { timeout: 600_000 }, (sour
   expect(run(folder, process.execPath, "example.js").trim()).toBe(promised);
   expect(run(folder, "npx", "--no", "narrowfloat", "compare")).toMatch(/\| nvfp4 +\| +absmax \| +4\.50 \|/);
 
-  writeFileSync(join(folder, "example.ts"), `${example}export * from "narrowfloat/checkpoint";`);
+  writeFileSync(
+    join(folder, "example.ts"),
+    `${example}export * from "narrowfloat/checkpoint"; export * from "narrowfloat/llm";`,
+  );
   const tsc = fileURLToPath(new URL("node_modules/.bin/tsc", ROOT));
   run(folder, tsc, "--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", "example.ts");
   const nodeTypes = ["--types", "node", "--typeRoots", fileURLToPath(new URL("node_modules/@types", ROOT))];

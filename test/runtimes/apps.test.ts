@@ -21,6 +21,8 @@ function writeApp(name, { options = "{}", html = MODULE_SCRIPT } = {}) {
   mkdirSync(root, { recursive: true });
   const source = `import { createEngine } from "narrowfloat";
     import { openCheckpoint } from "narrowfloat/checkpoint";
+    import { loadModel } from "narrowfloat/llm";
+    globalThis.loadModel = loadModel;
     async function main() {
       await (await openCheckpoint(new TextEncoder().encode("\\x02\\0\\0\\0\\0\\0\\0\\0{}"))).close();
       const engine = await createEngine({ threads: 2, ...${options} });

@@ -7,12 +7,14 @@ import { buildSync } from "esbuild";
 import { expect, inject, test } from "vitest";
 import { HOSTS } from "../hosts/hosts.ts";
 import { runIn } from "../hosts/launch.ts";
-import { fixturePath } from "../support/fixtures.ts";
+import { chattyLlama, largestGap } from "../llm/support.ts";
+import { fixturePath, readFixture } from "../support/fixtures.ts";
 import { writeFaultyWorkers } from "./faulty-workers.ts";
 
 const { folder } = inject("app");
 cpSync(fixturePath("conformance"), join(folder, "conformance"), { recursive: true });
 cpSync(fixturePath("checkpoints"), join(folder, "checkpoints"), { recursive: true });
+cpSync(chattyLlama(), join(folder, "chatty"), { recursive: true });
 writeFaultyWorkers(folder);
 buildSync({
   entryPoints: [join(import.meta.dirname, "suite/main.ts")],
@@ -54,18 +56,37 @@ test.each([HOSTS.node24, HOSTS.deno, HOSTS.bun])("narrowfloat bench names and me
   expect(runs).toMatchObject([{ simd: "relaxed", threads: 2, measurements: { length: 2 } }]);
 });
 
-test.each(Object.values(HOSTS))("checkpoints open in $name", async (host) => {
-  const contents = readFileSync(join(import.meta.dirname, "suite/checkpoints.ts"), "utf8");
+/** Runs a file of suite/ that imports the package by name. */
+function runByName(host, name, argument, options) {
+  const contents = readFileSync(join(import.meta.dirname, `suite/${name}.ts`), "utf8");
   const packages = host.isBrowser ? "bundle" : "external";
   buildSync({
     stdin: { contents, resolveDir: folder },
-    outfile: join(folder, "open.js"),
+    outfile: join(folder, `${name}.js`),
     bundle: true,
     format: "esm",
     packages,
   });
+  return runIn(host, folder, `${name}.js`, argument, options);
+}
+
+test.each(Object.values(HOSTS))("checkpoints open in $name", async (host) => {
   const manifest = JSON.parse(readFileSync(fixturePath("checkpoints/manifest.json"), "utf8"));
   const [sharded, gguf] = [manifest["deepseek-v3-fp8"].digests, manifest["gguf-gpt-oss"].digests];
-  const answer = await runIn(host, folder, "open.js", null);
+  const answer = await runByName(host, "checkpoints", null);
   expect(answer).toEqual({ sharded, gguf, blob: gguf, ...(!host.isBrowser && { converted: gguf }) });
 });
+
+let firstAnswers = null;
+
+test.each(RUNS.filter(({ isOptimized }) => !isOptimized))(
+  "models run in $host.name: $how",
+  async ({ host, ...options }) => {
+    const { input_ids: ids, logits: want } = await readFixture("checkpoints/model-gpt-oss/logits.safetensors");
+    const { logits, answers } = await runByName(host, "models", [...ids.data], options);
+    expect(largestGap(logits, want.data)).toBeLessThan(1e-4);
+    firstAnswers ??= answers;
+    expect(answers).toEqual(firstAnswers);
+    expect(answers[0]).not.toBe(answers[1]);
+  },
+);

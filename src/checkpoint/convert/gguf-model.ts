@@ -1,9 +1,9 @@
 // The settings and tensors of a GGUF, for a model that transformers describes.
 
 import { ValueType } from "../containers/gguf.ts";
-import { CheckpointError } from "../errors.ts";
+import { CheckpointError, quote } from "../errors.ts";
 import type { Json } from "../json.ts";
-import { type Architecture, architectureOf } from "../models/architecture.ts";
+import { type Architecture, architectureOf, isDerived } from "../models/architecture.ts";
 import { GGUF_ARCHITECTURES, ROPE_DIVISORS, type Route, routeOf } from "../models/gguf-names.ts";
 import { divisorsOf, type Rope } from "../models/rope.ts";
 import { Settings } from "../models/settings.ts";
@@ -88,6 +88,10 @@ export function ggufModelOf(config: Json): GgufModel {
       [`blk.${layers - 1}.attn_q.weight`, [heads * headSize, hidden]],
       [`blk.${layers - 1}.attn_k.weight`, [keyHeads * headSize, hidden]],
     ]),
-    route: (name) => routeOf(name, model),
+    route(name) {
+      const route = routeOf(name, model);
+      if (route || isDerived(name)) return route;
+      throw new CheckpointError(`tensor ${quote(name)} has no place in a GGUF of the architecture ${architecture}`);
+    },
   };
 }

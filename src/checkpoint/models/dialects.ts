@@ -65,8 +65,8 @@ function ggufDialect({ metadata, tensors, contents }: Checkpoint): Dialect {
     [own("rope.scaling.yarn_attn_factor")]: null,
     ...(!architecture.experts && { num_experts: 0 }),
   });
-  const hasName = (name: string): boolean =>
-    /\.(weight|bias|sinks)$/.test(name) && !/qkv_proj|lm_head\.bias|\.experts\.\d/.test(name);
+  // Its experts are always stacks, with gate and up apart.
+  const hasName = (name: string): boolean => !/\.experts\.\d|_proj$/.test(name);
   return {
     architecture,
     pairsNeighbours: type === "llama",

@@ -1,7 +1,6 @@
 // What llama.cpp calls the models and the tensors that transformers describes.
 
-import { CheckpointError, quote } from "../errors.ts";
-import { type Architecture, isDerived, type ModelType } from "./architecture.ts";
+import type { Architecture, ModelType } from "./architecture.ts";
 
 export const GGUF_ARCHITECTURES: Readonly<Record<ModelType, string>> = {
   llama: "llama",
@@ -47,10 +46,9 @@ const LAYER_NAMES = new Map(
   }),
 );
 
-/** For a tensor that transformers names. Undefined if llama.cpp has no use for it. */
+/** For a tensor that transformers names. Undefined if GGUF has no place for it. */
 export function routeOf(name: string, { type, headSize }: Architecture): Route | undefined {
   const architecture = GGUF_ARCHITECTURES[type];
-  if (isDerived(name)) return undefined;
   const top = TOP_NAMES.get(name);
   if (top) return { names: [top] };
   const [, layer, module = "", bias] = /^model\.layers\.(\d+)\.(.+?)(?:\.weight|([._]bias))?$/.exec(name) ?? [];
@@ -62,8 +60,7 @@ export function routeOf(name: string, { type, headSize }: Architecture): Route |
       expert: expert === undefined ? undefined : Number(expert),
     };
   const stem = LAYER_NAMES.get(module);
-  if (!stem)
-    throw new CheckpointError(`tensor ${quote(name)} has no place in a GGUF of the architecture ${architecture}`);
+  if (!stem) return undefined;
   if (stem === "ffn_norm" && architecture === "gpt-oss") return { names: [full("post_attention_norm")] };
   return { names: [full(stem)], headSize: architecture === "llama" && /^attn_[qk]$/.test(stem) ? headSize : undefined };
 }
