@@ -214,6 +214,24 @@ export class Walk {
   sums: usize;
   /** Eight bytes for each tile. */
   results: usize;
+  /** For `encode` and `quantize`: nonzero to round stochastically. */
+  isStochastic: i32;
+  seed: u32;
+  /** For `quantize`: nonzero to end each result with two u16, the values that overflowed and those flushed to zero. */
+  countsLosses: i32;
+}
+
+/** Rows of the source in a tile of `transpose`. */
+export const TRANSPOSE_ROWS = 16;
+
+/** From row-major binary32 or BF16, to binary32 whose rows are those columns. */
+@unmanaged
+export class Transposition {
+  from: usize;
+  to: usize;
+  rows: u32;
+  columns: u32;
+  valueBytes: u32;
 }
 
 /** Y = X · Wᵀ + bias. `prepare` turns X into operands, then `multiply` runs. */

@@ -1,9 +1,10 @@
 // Conversions of up to CHUNK_BLOCKS blocks, which pass in order through a thread's scratch memory.
 
-import { BLOCK, CHUNK_BLOCKS, HAS_BAD_CODES, Matrix, ScaleRule, Scaling } from "./abi";
+import { BLOCK, CHUNK_BLOCKS, HAS_BAD_CODES, Matrix, ScaleRule, Scaling, Walk } from "./abi";
 import { decodeElements, inspectCodes } from "./elements/decode";
 import { encodeElements } from "./elements/encode";
 import { pack, translate, unpack } from "./elements/packing";
+import { countAbove, countNonzeroCodes, countOverflows, roundHalfAway, roundStochastically } from "./elements/rounding";
 import { gather, Layout, scatter } from "./layout";
 import { applyScales, decodeBlockScales, unscaleBlocks } from "./scales/blocks";
 import { DivideByCells, eachSegment, MultiplyByCells, Segment } from "./scales/grid";
@@ -76,27 +77,45 @@ export function loadCodes(chunk: usize, matrix: Matrix, first: u32, count: u32, 
   if (codec.bits < 8) unpack(codec.bits, Chunk.packed(chunk), count, codes);
 }
 
-/** Quantizes binary32 `values` into a matrix, whose tensor scale or binary32 grid must be ready. Returns as above. */
-export function encodeBlocks(
-  chunk: usize,
-  matrix: Matrix,
-  first: u32,
-  count: u32,
-  values: usize,
-  rule: ScaleRule,
-): i32 {
+/** Chooses the scales that are not ready, and returns the address of the values in the elements' range. */
+function unscale(chunk: usize, job: Walk, first: u32, count: u32, values: usize): usize {
+  const matrix = job.matrix;
+  if (matrix.scaling === Scaling.none) return values;
+  const rule = <ScaleRule>job.argument;
+  // The makers of HiF4 and Q8_0 divide by what is only nearly the scale, which would be a bias.
+  const isExact = job.isStochastic !== 0;
+  const to = Chunk.values(chunk);
+  if (matrix.scaling === Scaling.f32)
+    eachSegment<DivideByCells>(Chunk.segment(chunk), matrix, first, count, values, to);
+  else if (matrix.scaling === Scaling.hif4)
+    unscaleUnits(matrix, rule, isExact, first, count, values, Chunk.spare(chunk), to);
+  else unscaleBlocks(matrix, rule, isExact, values, count, Chunk.scaleCodes(chunk), Chunk.scales(chunk), to);
+  return to;
+}
+
+/**
+ * Quantizes binary32 `values` into the job's matrix, whose tensor scale or binary32 grid must be ready. Returns as above,
+ * and adds to the two counts at `losses`.
+ */
+export function encodeBlocks(chunk: usize, job: Walk, first: u32, count: u32, values: usize, losses: usize): i32 {
+  const matrix = job.matrix;
   const codec = matrix.codec;
   const scaling = matrix.scaling;
-  const unscaled = scaling === Scaling.none ? values : Chunk.values(chunk);
-  if (scaling === Scaling.f32) {
-    eachSegment<DivideByCells>(Chunk.segment(chunk), matrix, first, count, values, unscaled);
-  } else if (scaling === Scaling.hif4) {
-    unscaleUnits(matrix, rule, first, count, values, Chunk.spare(chunk), unscaled);
-  } else if (scaling !== Scaling.none) {
-    unscaleBlocks(matrix, rule, values, count, Chunk.scaleCodes(chunk), Chunk.scales(chunk), unscaled);
+  const length = count * BLOCK;
+  const nonzeros = job.countsLosses !== 0 && codec.bits < 32 ? countAbove(values, length, 0) : 0;
+  let unscaled = unscale(chunk, job, first, count, values);
+  if (job.countsLosses !== 0) store<u16>(losses, load<u16>(losses) + countOverflows(codec, unscaled, length));
+  if (codec.bits === 32) return storeCodes(chunk, matrix, first, count, unscaled, 0);
+  if (job.isStochastic !== 0) {
+    roundStochastically(codec, job.seed, first * BLOCK, unscaled, length, Chunk.values(chunk));
+    unscaled = Chunk.values(chunk);
+  } else if (scaling === Scaling.hif4 || scaling === Scaling.f16) {
+    roundHalfAway(codec, unscaled, length);
   }
-  const codes = codec.bits === 32 ? unscaled : Chunk.codes(chunk, codec.bits);
-  if (codec.bits < 32) encodeElements(codec, scaling !== Scaling.none, unscaled, count * BLOCK, codes);
+  const codes = Chunk.codes(chunk, codec.bits);
+  encodeElements(codec, scaling !== Scaling.none, unscaled, length, codes);
+  if (nonzeros > 0)
+    store<u16>(losses, load<u16>(losses, 2) + nonzeros - min(nonzeros, countNonzeroCodes(codec, codes, length)), 2);
   return storeCodes(chunk, matrix, first, count, codes, Chunk.scaleCodes(chunk));
 }
 

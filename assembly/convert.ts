@@ -1,11 +1,12 @@
 // Into and out of a quantized matrix, and of bare codes. Unless a visitor says otherwise, its result is made of
 // `HAS_SPECIALS` and `HAS_BAD_CODES`.
 
-import { BLOCK, HAS_BAD_CODES, ScaleRule, Scaling, Walk } from "./abi";
+import { BLOCK, HAS_BAD_CODES, Scaling, Walk } from "./abi";
 import { Chunk, decodeBlocks, encodeBlocks, loadCodes, storeCodes } from "./chunk";
 import { decodeElements, inspectCodes } from "./elements/decode";
 import { encodeElements } from "./elements/encode";
 import { packPairs, translate, unpackPairs } from "./elements/packing";
+import { roundStochastically } from "./elements/rounding";
 import { gather, scatter } from "./layout";
 import { placeForBlocks, placeForValues, readBlocks, readValues, writeBlocks, writeValues } from "./rows";
 import { E4m3Scale } from "./scales/block-scales";
@@ -45,7 +46,7 @@ export class Weigh {
 export class Quantize {
   visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
     const values = readValues(job.rows, first, count, Chunk.values(chunk));
-    report(result, encodeBlocks(chunk, job.matrix, first, count, values, <ScaleRule>job.argument));
+    report(result, encodeBlocks(chunk, job, first, count, values, result + 4));
   }
 }
 
@@ -104,7 +105,11 @@ export class CopyBlocks {
 /** From `rows` to codes of the matrix's element type in `otherRows`. The argument is nonzero to saturate. */
 export class Encode {
   visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
-    const values = readValues(job.rows, first, count, Chunk.values(chunk));
+    let values = readValues(job.rows, first, count, Chunk.values(chunk));
+    if (job.isStochastic !== 0) {
+      roundStochastically(job.matrix.codec, job.seed, first * BLOCK, values, count * BLOCK, Chunk.values(chunk));
+      values = Chunk.values(chunk);
+    }
     const codes = placeForBlocks(job.otherRows, first, Chunk.codes(chunk, 16));
     if (encodeElements(job.matrix.codec, job.argument !== 0, values, count * BLOCK, codes))
       report(result, HAS_BAD_CODES);

@@ -13,6 +13,7 @@ export { gate, mix, normalize, route, weighChoices } from "./llm/rows";
 export { multiply } from "./matmul/multiply";
 export { measureColumns } from "./matmul/outliers";
 export { prepare } from "./matmul/prepare";
+export { transpose } from "./transpose";
 
 export function encode(job: Walk, tile: u32, scratch: usize): void {
   walk<Encode>(job, tile, scratch);

@@ -15,6 +15,7 @@ export type { Engine, EngineInfo } from "./core/engine.ts";
 export type { Activations, MatmulOptions } from "./core/matmul.ts";
 export type { Parts } from "./core/parts.ts";
 export type { QuantizeOptions } from "./core/quantize.ts";
+export type { RoundingOptions } from "./core/recipe.ts";
 export type { DequantizeOptions, Tensor } from "./core/tensor.ts";
 export { ELEMENTS, type Element, type ElementName, valueTable } from "./formats/elements.ts";
 export { type Block, FORMATS, type Format, type FormatName, type ScaleRuleName } from "./formats/formats.ts";

@@ -33,6 +33,8 @@ export function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): 
   plan.tileBlocks = matrix.blocks;
   plan.rows = rows;
   plan.argument = job.rule;
+  plan.isStochastic = 0;
+  plan.countsLosses = 0;
   plan.results = scratch + TO_RESULT;
   plan.sums = scratch + TO_SUMS;
 

@@ -178,13 +178,16 @@ export class F16Scale {
 
   /** Zero where the reciprocal is not finite. The stored scale is then zero too. */
   @inline factors(_codes: v128, largest: v128, _tensorScale: v128): v128 {
-    const reciprocal = f32x4.div(f32x4.splat(1), F16Scale.ideal(largest));
+    return F16Scale.reciprocal(F16Scale.ideal(largest));
+  }
+
+  @inline static reciprocal(scales: v128): v128 {
+    const reciprocal = f32x4.div(f32x4.splat(1), scales);
     return v128.and(reciprocal, i32x4.lt_s(reciprocal, i32x4.splat(0x7f800000)));
   }
 
   @inline unscale(values: v128, factor: v128): v128 {
-    const magnitudes = Simd.roundHalfUp(f32x4.mul(Simd.magnitude(values), factor));
-    return Simd.withSignOf(i32x4.min_s(magnitudes, v128.load32_splat(memory.data<f32>([127]))), values);
+    return f32x4.mul(values, factor);
   }
 
   /** Where ggml's scale would be infinite, this stops at the largest that is not. */

@@ -44,6 +44,7 @@ function unscale<S extends BlockScale>(values: usize, end: usize, factors: usize
 export function unscaleBlocks(
   matrix: Matrix,
   rule: ScaleRule,
+  isExact: bool,
   values: usize,
   count: u32,
   scaleCodes: usize,
@@ -59,6 +60,9 @@ export function unscaleBlocks(
     unscale<E4m3Scale>(values, end, factors, to);
   } else {
     chooseScales<F16Scale>(matrix.codec, 1, rule, values, end, scaleCodes, factors);
+    if (isExact) decode<F16Scale>(scaleCodes, count, 1, factors, 32);
+    for (let at = factors; isExact && at < factors + count * 4; at += 16)
+      v128.store(at, F16Scale.reciprocal(v128.load(at)));
     unscale<F16Scale>(values, end, factors, to);
   }
 }

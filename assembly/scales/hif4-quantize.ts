@@ -86,10 +86,11 @@ function searchUnit(values: usize, largest: f32, byDefault: i32, transposed: usi
   return best;
 }
 
-/** Fills the cells of `count` blocks, which must be whole units or end a row, and writes their element values. */
+/** Fills the cells of `count` blocks, which must be whole units or end a row, and writes them in the elements' range. */
 export function unscaleUnits(
   matrix: Matrix,
   rule: ScaleRule,
+  isExact: bool,
   first: u32,
   count: u32,
   values: usize,
@@ -110,7 +111,7 @@ export function unscaleUnits(
       cell |= defaultFlags(unit, reciprocal);
     }
     store<u32>(at, cell);
-    unscaleUnit(unit, blocks, cell, reciprocal, to);
+    unscaleUnit(unit, blocks, cell, isExact ? <f32>1 / Hif4.scale(cell & 0xff) : reciprocal, to);
     block = block + blocks === matrix.blocks ? 0 : block + blocks;
     count -= blocks;
     values += blocks * BLOCK * 4;

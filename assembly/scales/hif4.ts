@@ -65,16 +65,13 @@ export function defaultFlags(values: usize, reciprocal: f32): u32 {
 }
 
 class Quad {
+  /** Adding zero turns -0 into +0. */
   @inline static unscale(values: usize, factor: v128): v128 {
-    const x = f32x4.add(v128.load(values), f32x4.splat(0));
-    return Simd.withSignOf(
-      f32x4.mul(Simd.roundHalfUp(f32x4.mul(Simd.magnitude(x), factor)), v128.load32_splat(QUARTER)),
-      x,
-    );
+    return f32x4.mul(f32x4.mul(f32x4.add(v128.load(values), f32x4.splat(0)), factor), v128.load32_splat(QUARTER));
   }
 }
 
-/** Writes `blocks` of a unit as element values: multiples of a quarter, ties away from zero, with -0 as +0. */
+/** Writes `blocks` of a unit in the elements' range. */
 export function unscaleUnit(values: usize, blocks: u32, cell: u32, reciprocal: f32, to: usize): void {
   const reciprocals = f32x4.splat(reciprocal);
   let octets = cell >> 8;

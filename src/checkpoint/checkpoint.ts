@@ -1,5 +1,5 @@
 import { checkAsyncOptions, checkOptions, checkRows, newArray, wrongType } from "../core/arguments.ts";
-import { Engine } from "../core/engine.ts";
+import { checkEngine, type Engine } from "../core/engine.ts";
 import type { Block, Tensor } from "../index.ts";
 import { DISPOSE_LATER } from "../runtime/host.ts";
 import { type Contents, gather } from "./containers/gather.ts";
@@ -39,11 +39,6 @@ export interface ReadOptions {
 
 export function tensorError({ name, stored }: Logical, folder: Folder, cause: string): CheckpointError {
   return new CheckpointError(`${stored[0]?.file.name ?? folder.name}: tensor ${quote(name)} ${cause}`);
-}
-
-export function checkEngine(engine: unknown): asserts engine is Engine {
-  if (!(engine instanceof Engine)) throw wrongType("engine", "an Engine, from createEngine", engine);
-  Engine.runtimeOf(engine);
 }
 
 /** Node warns, or throws, if it has to close a file itself. */

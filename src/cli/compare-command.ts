@@ -16,7 +16,7 @@ import {
   simdOption,
   threadsOption,
 } from "./options.ts";
-import { ProgressBar } from "./progress.ts";
+import { counted, ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
 
@@ -53,7 +53,7 @@ function render({ source, matrices, values, simd, threads, activations, formats,
     ]),
   );
   return `${printable(source)}: ${matrices} ${matrices === 1 ? "matrix" : "matrices"}, ${values.toLocaleString("en")} values
-${simd} SIMD, ${threads} ${threads === 1 ? "thread" : "threads"}, "${activations}" activations
+${simd} SIMD, ${counted(threads, "thread")}, "${activations}" activations
 
 ${table}
 

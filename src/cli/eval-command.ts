@@ -19,7 +19,7 @@ import {
   threadsOption,
   weightScaleOption,
 } from "./options.ts";
-import { formatBytes, ProgressBar } from "./progress.ts";
+import { counted, formatBytes, ProgressBar } from "./progress.ts";
 import { SAMPLE_TEXT } from "./sample-text.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
@@ -93,8 +93,8 @@ function render({ stored, tokens, promptTokens, results, notes }: Evaluation, { 
   const caveat = stored.some(isQuantized) ? " It is quantized already." : "";
   return `${table}
 
-Speed is after a prompt of ${promptTokens} tokens, with ${simd} SIMD on ${threads} ${threads === 1 ? "thread" : "threads"}.
-Quality is over ${tokens} tokens, in windows of up to ${WINDOW_TOKENS}.
+Speed is after a prompt of ${promptTokens} tokens, with ${simd} SIMD on ${counted(threads, "thread")}.
+Quality is over ${counted(tokens, "token")}, in windows of up to ${WINDOW_TOKENS}.
 KL divergence and top-1 agreement are against the model as stored (${stored.join(", ")}).${caveat}
 ${notes.map(printable).join("\n")}`.trimEnd();
 }

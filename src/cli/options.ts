@@ -20,6 +20,15 @@ export function parseCount(text: string): number {
   return count;
 }
 
+/** A parser of numbers from 0 to `most`. */
+export function numberUpTo(most: number, isWhole = false): (text: string) => number {
+  return (text) => {
+    const value = text.trim() === "" ? Number.NaN : Number(text);
+    if (value >= 0 && value <= most && (!isWhole || Number.isInteger(value))) return value;
+    throw new InvalidArgumentError(`It must be a ${isWhole ? "whole " : ""}number from 0 to ${most}.`);
+  };
+}
+
 /** A parser of items separated by commas, in any letter case. Repeats are dropped. */
 export function listOf<Item>(parse: (item: string) => Item): (text: string) => Item[] {
   return (text) => [...new Set(text.split(",").map((item) => item.trim().toLowerCase()))].map(parse);

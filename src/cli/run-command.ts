@@ -1,6 +1,6 @@
 import { stderr, stdin, stdout } from "node:process";
 import { createInterface } from "node:readline";
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import { createEngine } from "../index.ts";
 import {
   type GenerateOptions,
@@ -18,14 +18,15 @@ import {
   keepDefaultsOption,
   keepOption,
   kvCacheOption,
+  numberUpTo,
   parseCount,
   repeated,
   SOURCE_HELP,
   threadsOption,
   weightScaleOption,
 } from "./options.ts";
-import { ProgressBar } from "./progress.ts";
-import { printable, printableLines, printJson } from "./terminal.ts";
+import { counted, ProgressBar } from "./progress.ts";
+import { printable, printableLines } from "./terminal.ts";
 
 interface Flags extends LoadOptions, GenerateOptions {
   readonly prompt?: string;
@@ -51,9 +52,9 @@ function describeStats({
   finish,
 }: GenerationStats): string {
   const facts = [
-    `${promptTokens} prompt tokens${cachedTokens > 0 ? ` (${cachedTokens} cached)` : ""}`,
+    `prompt of ${counted(promptTokens, "token")}${cachedTokens > 0 ? ` (${cachedTokens} cached)` : ""}`,
     firstTokenSeconds && `first token in ${firstTokenSeconds.toFixed(2)} s`,
-    `${tokens} tokens${tokensPerSecond ? ` at ${tokensPerSecond.toFixed(1)} a second` : ""}`,
+    `${counted(tokens, "token")}${tokensPerSecond ? ` at ${tokensPerSecond.toFixed(1)} a second` : ""}`,
     finish === "maxTokens" && "cut off by --max-tokens",
     finish === "context" && "cut off as the context is full",
   ];
@@ -74,7 +75,7 @@ async function answer({ model, options, json }: Answering, prompt: Prompt, signa
     if (!signal?.aborted) throw error;
   }
   if (json) {
-    printJson({ text, ...generation.stats });
+    console.log(printable(JSON.stringify({ text, ...generation.stats })));
   } else {
     stdout.write("\n");
     console.error(describeStats(generation.stats));
@@ -93,11 +94,17 @@ async function chat(answering: Answering, history: Message[] | undefined): Promi
   lines.prompt();
   try {
     for await (const line of lines) {
-      const content = line.trim();
       interruption = new AbortController();
-      if (content) history?.push({ role: "user", content });
-      const reply = content && (await answer(answering, history ?? content, interruption.signal));
-      if (content) history?.push({ role: "assistant", content: reply });
+      const turn = { role: "user", content: line.trim() };
+      try {
+        const reply =
+          turn.content &&
+          (await answer(answering, history ? [...history, turn] : line.replace(/^\ufeff/, ""), interruption.signal));
+        if (turn.content) history?.push(turn, { role: "assistant", content: reply });
+      } catch (error) {
+        if (!stdin.isTTY || !(error instanceof RangeError)) throw error;
+        console.error(`That turn is dropped: ${printable(error.message)}`);
+      }
       interruption = undefined;
       if (isOpen) lines.prompt();
     }
@@ -125,15 +132,6 @@ async function run(source: string, flags: Flags): Promise<void> {
   else await answer(answering, history ? [...history, { role: "user", content: prompt }] : prompt);
 }
 
-/** A parser of numbers from 0 to `most`. */
-function numberUpTo(most: number, isWhole = false): (text: string) => number {
-  return (text) => {
-    const value = text.trim() === "" ? Number.NaN : Number(text);
-    if (value >= 0 && value <= most && (!isWhole || Number.isInteger(value))) return value;
-    throw new InvalidArgumentError(`It must be a ${isWhole ? "whole " : ""}number from 0 to ${most}.`);
-  };
-}
-
 export const runCommand: Command = new Command("run")
   .description("answer a prompt, or chat, with a Llama, Qwen3 or gpt-oss model")
   .argument("<source>", SOURCE_HELP)
@@ -158,7 +156,7 @@ export const runCommand: Command = new Command("run")
   .addOption(activationsOption())
   .addOption(kvCacheOption())
   .addOption(threadsOption())
-  .option("--json", "print each answer as JSON")
+  .option("--json", "print each answer as a line of JSON")
   .addHelpText(
     "after",
     '\nExample:\n  narrowfloat run hf:HuggingFaceTB/SmolLM2-135M-Instruct --format nvfp4 -p "Why is the sky blue?"',

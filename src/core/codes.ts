@@ -6,6 +6,7 @@ import { BLOCK, HAS_BAD_CODES, writeMatrix } from "../runtime/generated.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { type ArrayOf, checkArray, checkChoice, checkOptions, newArray, outOfRange, overlaps } from "./arguments.ts";
 import { MatrixLayout } from "./layout.ts";
+import { checkRounding, ROUNDING_OPTIONS, type RoundingOptions, seedOfPart } from "./recipe.ts";
 import { dimensionsOf } from "./shape.ts";
 import { type CallerRows, walkNow } from "./walk.ts";
 
@@ -14,7 +15,7 @@ export type Codes = Uint8Array | Uint16Array;
 /** The array that holds codes of a type. */
 export type CodesOf<Name extends ElementName> = Name extends "f16" | "bf16" ? Uint16Array : Uint8Array;
 
-export interface EncodeOptions<Out extends Codes = Codes> {
+export interface EncodeOptions<Out extends Codes = Codes> extends RoundingOptions {
   /** A value beyond the type's range becomes its largest (`"saturate"`, the default), or its infinity or NaN. */
   readonly overflow?: "saturate" | "special";
   /** Where to write. */
@@ -46,6 +47,7 @@ function convert(
   values: Float32Array,
   codes: Codes,
   saturates = false,
+  seed?: number,
 ): boolean {
   let findings = 0;
   for (let start = 0; start < values.length; start += PIECE) {
@@ -64,6 +66,7 @@ function convert(
       rows: rowOf(values, kernel === "decode"),
       otherRows: rowOf(codes, kernel === "encode"),
       argument: Number(saturates),
+      seed: seedOfPart(seed, start / PIECE),
     }));
   }
   return (findings & HAS_BAD_CODES) === 0;
@@ -79,16 +82,19 @@ function checkElement(name: unknown): Element {
 export function encode(runtime: Runtime, input: unknown, name: unknown, options: EncodeOptions): Codes {
   const values = checkArray("values", input, "Float32Array");
   const element = checkElement(name);
-  checkOptions("options", options, ["overflow", "out"]);
+  checkOptions("options", options, ["overflow", "out", ...ROUNDING_OPTIONS]);
   const { overflow = "saturate", out } = options;
   checkChoice("overflow", overflow, ["saturate", "special"]);
+  const seed = checkRounding(options);
+  if (seed !== undefined && element.name === "e8m0")
+    throw outOfRange("rounding", '"nearest" for e8m0', options.rounding);
   const type = codeArrayType(element);
   const reason = (): string => `for ${values.length} values as ${element.name}`;
   const codes = (
     out === undefined ? newArray(type, values.length, reason) : checkArray("out", out, type, values.length, reason)
   ) as Codes;
   const source = overlaps(values, codes) ? new Float32Array(values) : values;
-  if (convert(runtime, "encode", element, source, codes, overflow === "saturate")) return codes;
+  if (convert(runtime, "encode", element, source, codes, overflow === "saturate", seed)) return codes;
   throw outOfRange(
     `values[${source.findIndex(Number.isNaN)}]`,
     `a number for ${element.name}, which has no NaN`,

@@ -3,7 +3,7 @@ import { type AsyncOptions, engineDisposed } from "../runtime/background.ts";
 import type { Simd } from "../runtime/binaries.ts";
 import { DISPOSE } from "../runtime/host.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Values } from "./arguments.ts";
+import { type Values, wrongType } from "./arguments.ts";
 import { type CodesOf, type DecodeOptions, decode, type EncodeOptions, encode } from "./codes.ts";
 import { dot } from "./dot.ts";
 import { type MatmulOptions, matmul, matmulAsync } from "./matmul.ts";
@@ -125,4 +125,10 @@ export class Engine {
     if (this.#runtime.isDisposed) throw engineDisposed();
     return this.#runtime;
   }
+}
+
+/** @internal */
+export function checkEngine(engine: unknown): asserts engine is Engine {
+  if (!(engine instanceof Engine)) throw wrongType("engine", "an Engine, from createEngine", engine);
+  Engine.runtimeOf(engine);
 }

@@ -27,6 +27,33 @@ export function checkBlock(name: string, block: unknown, format: Format): Block 
   return Object.freeze([rows, columns] as const);
 }
 
+export interface RoundingOptions {
+  /** With `"stochastic"`, a value goes to either of its neighbours, so that on average it stays as it is. */
+  readonly rounding?: "nearest" | "stochastic" | undefined;
+  /** For that, from 0 to 2³² − 1. By default it is random. */
+  readonly seed?: number | undefined;
+}
+
+export const ROUNDING_OPTIONS: readonly string[] = ["rounding", "seed"];
+
+export function checkSeed(seed: number = Math.floor(Math.random() * 2 ** 32)): number {
+  checkInteger("seed", seed, 0, 2 ** 32 - 1);
+  return seed;
+}
+
+/** Returns the seed if rounding is stochastic. */
+export function checkRounding({ rounding = "nearest", seed }: RoundingOptions): number | undefined {
+  checkChoice("rounding", rounding, ["nearest", "stochastic"]);
+  if (rounding === "stochastic") return checkSeed(seed);
+  if (seed !== undefined) throw outOfRange("seed", 'left out unless rounding is "stochastic"', seed);
+  return undefined;
+}
+
+/** The seed for one of a call's matrices or pieces. */
+export function seedOfPart(seed: number | undefined, part: number): number | undefined {
+  return seed === undefined ? undefined : seed + Math.imul(part, 0x9e3779b9);
+}
+
 /** The kernels' number for a format's default rule. */
 export function defaultRule({ scaleRules }: Format): number {
   return ScaleRule[scaleRules[0] ?? "absmax"];

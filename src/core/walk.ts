@@ -40,7 +40,12 @@ export interface WalkPlan {
   readonly end: number;
   readonly argument?: number;
   readonly rows?: CallerRows;
+  /** In place of `rows`, the address of a record for rows that are in the arena. */
+  readonly placedRows?: number;
   readonly otherRows?: CallerRows;
+  /** For stochastic rounding. */
+  readonly seed?: number | undefined;
+  readonly countsLosses?: boolean;
   readonly sums?: number;
   /** For HiF4, the blocks in a row. No slab parts the two of a unit. */
   readonly unitRowBlocks?: number;
@@ -116,11 +121,14 @@ class Slab {
       first,
       end,
       tileBlocks,
-      rows: this.#arrays[0]?.record ?? 0,
+      rows: this.#arrays[0]?.record ?? plan.placedRows ?? 0,
       otherRows: this.#arrays[1]?.record ?? 0,
       argument: plan.argument ?? 0,
       sums: plan.sums ?? 0,
       results: this.#results,
+      isStochastic: Number(plan.seed !== undefined),
+      seed: plan.seed ?? 0,
+      countsLosses: Number(plan.countsLosses === true),
     });
     return end;
   }
@@ -146,7 +154,8 @@ class Slab {
 }
 
 function slabBlocks({ threads }: Pool, arena: Arena, plan: WalkPlan): number {
-  if (plan.rows === undefined && plan.otherRows === undefined) return Infinity;
+  if (plan.rows === undefined && plan.otherRows === undefined)
+    return plan.isSerial ? BACKGROUND_SLAB_TILES * TILE_BLOCKS : Infinity;
   const isInBackground = plan.share !== undefined && threads > 1;
   const tiles = isInBackground ? BACKGROUND_SLAB_TILES : (plan.isSerial ? 1 : threads) * SLAB_TILES;
   const tileBytes = TILE_BLOCKS * ((plan.rows?.blockBytes ?? 0) + (plan.otherRows?.blockBytes ?? 0));

@@ -66,6 +66,13 @@ export async function* generateTokens(
   stats.cachedTokens = Math.min(cache.sharedLength(prompt), prompt.length - 1);
   const leaving = new AbortController();
   const signal = AbortSignal.any([leaving.signal, plan.signal ?? []].flat());
+  let isGivenBack = false;
+  const giveBack = (): void => {
+    if (!isGivenBack) caches.giveBack(cache, true);
+    isGivenBack = true;
+  };
+  // A reader who aborts may never read again.
+  if (plan.signal) signal.addEventListener("abort", giveBack);
   const nextToken = async (): Promise<number> => {
     const draw = uniform();
     let token: number | undefined;
@@ -100,6 +107,6 @@ export async function* generateTokens(
     }
   } finally {
     leaving.abort();
-    caches.giveBack(cache, true);
+    giveBack();
   }
 }

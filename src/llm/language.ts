@@ -2,18 +2,15 @@
 
 import type { Checkpoint } from "../checkpoint/checkpoint.ts";
 import { CheckpointError, rootCause } from "../checkpoint/errors.ts";
-import { fromPython, type Json, readJson } from "../checkpoint/json.ts";
+import { fromPython, readJson } from "../checkpoint/json.ts";
+import { type Advice, readAdvice } from "../checkpoint/models/advice.ts";
 import { chatTemplateOf } from "../checkpoint/models/vocabulary.ts";
 import { ggufTokenizerFiles } from "./gguf-tokenizer.ts";
-import type { Sampling } from "./sampling.ts";
 import { Tokenizer, type TokenizerFiles } from "./tokenizer.ts";
 
-export interface Language {
+export interface Language extends Advice {
   /** Or why there is none. A model still runs on token ids then. */
   readonly tokenizer: Tokenizer | CheckpointError;
-  readonly stopTokens: readonly number[];
-  /** What its makers recommend. */
-  readonly sampling: Sampling;
 }
 
 async function readTokenizerFiles({ folder }: Checkpoint): Promise<TokenizerFiles | undefined> {
@@ -37,28 +34,8 @@ async function readTokenizer(checkpoint: Checkpoint): Promise<Language["tokenize
   }
 }
 
-/** As in transformers, a model is greedy unless it asks to be sampled. */
-function samplingOf({ do_sample: samples, temperature, top_k: topK, top_p: topP }: Json): Sampling {
-  return samples
-    ? { temperature: temperature ?? 1, topK: topK ?? 0, topP: topP ?? 1 }
-    : { temperature: 0, topK: 0, topP: 1 };
-}
-
 export async function readLanguage(checkpoint: Checkpoint): Promise<Language> {
-  const { contents, folder, config, metadata } = checkpoint;
-  const tokenizer = await readTokenizer(checkpoint);
-  const recommended = (key: string): unknown => metadata.get(`general.sampling.${key}`);
-  const generation: Json = contents.gguf
-    ? {
-        do_sample: recommended("temp"),
-        temperature: recommended("temp"),
-        top_k: recommended("top_k"),
-        top_p: recommended("top_p"),
-      }
-    : ((await readJson(folder, "generation_config.json", fromPython)) ?? {});
-  const endings = [
-    generation.eos_token_id ?? config.eos_token_id,
-    tokenizer instanceof Tokenizer && tokenizer.stopTokens,
-  ];
-  return { tokenizer, stopTokens: endings.flat().filter(Number.isInteger), sampling: samplingOf(generation) };
+  const [tokenizer, advice] = [await readTokenizer(checkpoint), await readAdvice(checkpoint)];
+  const stopTokens = [...advice.stopTokens, ...(tokenizer instanceof Tokenizer ? tokenizer.stopTokens : [])];
+  return { ...advice, tokenizer, stopTokens };
 }

@@ -1,10 +1,10 @@
-import { checkEngine, OPEN_OPTIONS, type OpenOptions, openCheckpoint } from "../checkpoint/checkpoint.ts";
+import { OPEN_OPTIONS, type OpenOptions, openCheckpoint } from "../checkpoint/checkpoint.ts";
 import { checkWeightRule } from "../checkpoint/convert/quantize-slabs.ts";
 import { checkKeeping, type KeepOptions } from "../checkpoint/convert/tasks.ts";
 import { dialectOf } from "../checkpoint/models/dialects.ts";
 import type { Source } from "../checkpoint/sources/locate.ts";
 import { checkAsyncOptions, checkChoice, checkInteger, checkOptions, outOfRange } from "../core/arguments.ts";
-import { Engine } from "../core/engine.ts";
+import { checkEngine, Engine } from "../core/engine.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
 import { checkBlock, checkFormat } from "../core/recipe.ts";
 import type { Activations, AsyncOptions, Block, FormatName, ScaleRuleName } from "../index.ts";
@@ -78,7 +78,7 @@ export async function loadModel(engine: Engine, source: Source, options: LoadOpt
       language,
       batchTokens,
       kvCache,
-      notes,
+      notes: [...notes, ...language.notes],
       activations: loading.activations,
     });
   } catch (error) {

@@ -1,3 +1,4 @@
+import { CheckpointError } from "../checkpoint/errors.ts";
 import type { ModelType } from "../checkpoint/models/architecture.ts";
 import { checkAsyncOptions, checkOptions, newArray, outOfRange, wrongType } from "../core/arguments.ts";
 import { FORMATS } from "../formats/formats.ts";
@@ -40,7 +41,7 @@ export interface ModelInfo {
   readonly cacheBytesPerToken: number;
   readonly hasTokenizer: boolean;
   readonly hasChatTemplate: boolean;
-  /** Why matrices were left out of the format that was asked for. */
+  /** Matrices that were left out of the format, and recommendations for generating that are not followed. */
   readonly notes: readonly string[];
 }
 
@@ -135,10 +136,12 @@ export class Model {
 
   /** The token ids that `generate` would make of a text or a conversation. */
   tokenize(prompt: string | readonly Message[]): number[] {
-    if (typeof prompt === "string") return this.#tokenizer.encode(prompt);
-    if (!isConversation(prompt)) throw wrongType("prompt", "a string, or messages such as [{ role, content }]", prompt);
-    checkMessages(prompt);
-    return this.#tokenizer.encodeChat(prompt);
+    if (isConversation(prompt)) checkMessages(prompt);
+    else if (typeof prompt !== "string")
+      throw wrongType("prompt", "a string, or messages such as [{ role, content }]", prompt);
+    const ids = typeof prompt === "string" ? this.#tokenizer.encode(prompt) : this.#tokenizer.encodeChat(prompt);
+    if (ids.every((id) => id < this.info.vocabulary)) return ids;
+    throw new CheckpointError(`the model's tokenizer gives tokens that are not among its ${this.info.vocabulary}`);
   }
 
   detokenize(tokenIds: ArrayLike<number>): string {
@@ -192,6 +195,8 @@ export class Model {
     if (texts.reduce((sum, text) => sum + (text?.length ?? 0), 0) > MOST_CHARACTERS_PER_TOKEN * architecture.context)
       throw tooLong("the prompt", "far too many", architecture);
     const tokens = this.#checkSequence("the prompt", isText ? this.tokenize(prompt) : prompt);
+    if (tokens.length === 0 && isConversation(prompt))
+      throw new CheckpointError("the model's chat template and tokenizer make no tokens of these messages");
     if (tokens.length === 0) throw outOfRange("the prompt", "at least one token", prompt);
     return [tokens, plan];
   }

@@ -1,5 +1,6 @@
 // The arguments of a model's calls, and the checks on them.
 
+import { MOST_TEMPERATURE, type Sampling } from "../checkpoint/models/advice.ts";
 import type { Architecture } from "../checkpoint/models/architecture.ts";
 import {
   arrayType,
@@ -10,8 +11,8 @@ import {
   outOfRange,
   wrongType,
 } from "../core/arguments.ts";
+import { checkSeed } from "../core/recipe.ts";
 import type { Language } from "./language.ts";
-import type { Sampling } from "./sampling.ts";
 import type { Message } from "./tokenizer.ts";
 
 /** Text to continue, a conversation to answer, or token ids. */
@@ -46,7 +47,6 @@ export interface Plan extends Sampling {
 }
 
 const OPTIONS = ["maxTokens", "temperature", "topK", "topP", "seed", "stop", "ignoreEos", "signal"];
-const MOST_TEMPERATURE = 1e6;
 
 function checkNumber(name: string, value: unknown, most: number): void {
   if (typeof value === "number" && value >= 0 && value <= most) return;
@@ -55,20 +55,20 @@ function checkNumber(name: string, value: unknown, most: number): void {
 
 export function checkGenerateOptions(options: GenerateOptions, { vocabulary }: Architecture, language: Language): Plan {
   checkOptions("options", options, OPTIONS);
+  const asksForSampling = options.topK !== undefined || options.topP !== undefined;
   const {
-    maxTokens = Number.MAX_SAFE_INTEGER,
-    temperature = language.sampling.temperature,
+    maxTokens = Infinity,
+    temperature = language.sampling.temperature || Number(asksForSampling),
     topK = language.sampling.topK,
     topP = language.sampling.topP,
-    seed = Math.floor(Math.random() * 2 ** 32),
     stop = [],
     ignoreEos = false,
   } = options;
-  checkInteger("maxTokens", maxTokens, 0, Number.MAX_SAFE_INTEGER);
+  if (maxTokens !== Infinity) checkInteger("maxTokens", maxTokens, 0, Number.MAX_SAFE_INTEGER);
   checkNumber("temperature", temperature, MOST_TEMPERATURE);
   checkInteger("topK", topK, 0, 2 ** 32 - 1);
   checkNumber("topP", topP, 1);
-  checkInteger("seed", seed, 0, 2 ** 32 - 1);
+  const seed = checkSeed(options.seed);
   checkBoolean("ignoreEos", ignoreEos);
   const stops: unknown[] = [stop].flat();
   const stopTexts = stops.filter((each) => typeof each === "string");

@@ -1,17 +1,9 @@
 // From logits to the next token.
 
+import type { Sampling } from "../checkpoint/models/advice.ts";
 import { writeChoices } from "../runtime/generated.ts";
 import type { Steps } from "../runtime/steps.ts";
 import type { Floats, Workspace } from "./workspace.ts";
-
-export interface Sampling {
-  /** 0 always takes the likeliest token. */
-  readonly temperature: number;
-  /** Only so many of the likeliest tokens are drawn from. 0 is no limit. */
-  readonly topK: number;
-  /** Of those, only the fewest that have this share of the probability. */
-  readonly topP: number;
-}
 
 /** The last two fields of `Choices` in assembly/abi.ts. */
 const [TO_BEST, TO_TOTAL] = [writeChoices.bytes - 8, writeChoices.bytes - 4];

@@ -27,9 +27,9 @@ export class TextStream {
     return this.#release(text, false);
   }
 
-  /** All that was held back. */
+  /** What was held back, but for a character that was cut short. */
   end(): string {
-    return this.hasStopped ? "" : this.#release(this.#newText(), true);
+    return this.hasStopped ? "" : this.#release(this.#newText().replace(/\ufffd+$/, ""), true);
   }
 
   #newText(): string {

@@ -78,9 +78,11 @@ export class Tokenizer {
   #render(messages: readonly object[]): string {
     if (!this.hasTemplate) throw new CheckpointError("the model has no chat template, so a prompt must be plain text");
     try {
-      this.#template ??= new Template(this.#files.template as string);
-      const [bos_token, eos_token] = [this.#named("bos_token"), this.#named("eos_token")];
-      return this.#template.render({ messages, add_generation_prompt: true, bos_token, eos_token });
+      // Python's Jinja reads any line ending as one line feed.
+      this.#template ??= new Template((this.#files.template as string).replace(/\r\n?/g, "\n"));
+      const keys = ["bos_token", "eos_token", "pad_token", "unk_token", "sep_token", "cls_token", "mask_token"];
+      const tokens = Object.fromEntries(keys.map((key) => [key, this.#named(key)]));
+      return this.#template.render({ ...tokens, messages, add_generation_prompt: true });
     } catch (error) {
       throw new CheckpointError(`the model's chat template failed on these messages: ${rootCause(error)}`);
     }

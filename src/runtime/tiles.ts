@@ -19,6 +19,7 @@ const WASM_KERNELS = [
   "measureColumns",
   "prepare",
   "multiply",
+  "transpose",
   "probe",
   "normalize",
   "mix",

@@ -27,7 +27,7 @@ test("run prints the library's answer, with control characters escaped", async (
   const flags = ["--format", "NVFP4", "--temperature", "9", "--seed", String(seed), "--max-tokens", "60"];
   const { stdout, stderr } = narrowfloat(["run", CHATTY, "-p", "hi", ...flags]);
   expect(stdout).toBe(`${(await answer(seed)).replaceAll("\x1b", "\\u001b")}\n`);
-  expect(stderr).toMatch(/^\[\d+ prompt tokens, first token in /);
+  expect(stderr).toMatch(/^\[prompt of \d+ tokens, first token in /);
 });
 
 test("a chat takes a turn from each line, and reuses its cache", () => {
@@ -35,7 +35,10 @@ test("a chat takes a turn from each line, and reuses its cache", () => {
     ["run", CHATTY, "--max-tokens", "2", "--system", "be brief", "--json"],
     "\ufeffhi\r\n\r\nagain",
   );
-  const [first, second, ...rest] = stdout.split(/(?<=^}\n)/m).map((text) => JSON.parse(text));
+  const [first, second, ...rest] = stdout
+    .trimEnd()
+    .split("\n")
+    .map((text) => JSON.parse(text));
   expect([first.cachedTokens, first.finish, rest]).toEqual([0, "maxTokens", []]);
   expect(second.cachedTokens).toBeGreaterThanOrEqual(first.promptTokens);
 });

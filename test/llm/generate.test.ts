@@ -196,3 +196,12 @@ test("a generation survives the loss of a worker", async () => {
     expect(await tokensOf(model, [seed % 24], options)).toEqual(await tokensOf(healthy, [seed % 24], options));
   }
 });
+
+test("an aborted stream gives its cache back without being read again", async () => {
+  using model = await load();
+  const controller = new AbortController();
+  await model.generateTokens([1], some(9, { signal: controller.signal })).next();
+  controller.abort();
+  model.clearCache();
+  await expect.poll(() => engine.info.bytesInUse).toBe(model.info.weightBytes);
+});

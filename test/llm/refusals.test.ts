@@ -19,6 +19,7 @@ test.each([
   [{ rope_parameters: null, rope_scaling: { type: "dynamic", factor: 2 } }, 'type "dynamic"'],
   [{ rope_parameters: { rope_type: "yarn", factor: 2, mscale: 0.7 } }, "mscale 0.7"],
   [{ rope_parameters: { rope_type: "linear" } }, "has no factor"],
+  [{ rope_scaling: { type: "linear", factor: 4 } }, "either that or rope_parameters"],
   [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor 0.5"],
   [{ use_sliding_window: true }, "use_sliding_window true"],
   [{ layer_types: ["full_attention", "linear_attention"] }, "layer_types"],

@@ -7,6 +7,7 @@ import {
   outOfRange,
   wrongType,
 } from "../../core/arguments.ts";
+import { checkEngine } from "../../core/engine.ts";
 import { checkBlock, checkFormat } from "../../core/recipe.ts";
 import {
   type AsyncOptions,
@@ -17,14 +18,7 @@ import {
   type FormatName,
   type ScaleRuleName,
 } from "../../index.ts";
-import {
-  type Checkpoint,
-  checkEngine,
-  OPEN_OPTIONS,
-  type OpenOptions,
-  openCheckpoint,
-  tensorError,
-} from "../checkpoint.ts";
+import { type Checkpoint, OPEN_OPTIONS, type OpenOptions, openCheckpoint, tensorError } from "../checkpoint.ts";
 import { CheckpointError, quote } from "../errors.ts";
 import { isQuantized } from "../layouts/logical.ts";
 import type { Source } from "../sources/locate.ts";

@@ -120,17 +120,14 @@ function place(
   };
 }
 
-async function entriesOf(
-  { contents, folder, config }: Checkpoint,
-  model: GgufModel | undefined,
-): Promise<[Entries, ...notes: string[]]> {
-  if (contents.gguf) return [{}];
+async function entriesOf(checkpoint: Checkpoint, model: GgufModel | undefined): Promise<[Entries, ...notes: string[]]> {
+  if (checkpoint.contents.gguf) return [{}];
   if (!model)
     return [
       { "general.architecture": text("unknown") },
       "With no model_type in a config.json, the tensors keep their names, and llama.cpp will not run them.",
     ];
-  const [vocabulary, ...notes] = await vocabularyOf(folder, config);
+  const [vocabulary, ...notes] = await vocabularyOf(checkpoint);
   return [{ ...model.entries, ...vocabulary }, ...notes];
 }
 

@@ -1,10 +1,11 @@
 // A byte-level BPE tokenizer from tokenizer.json, as GGUF's entries.
 
+import type { Checkpoint } from "../checkpoint.ts";
 import { ValueType } from "../containers/gguf.ts";
 import { CheckpointError } from "../errors.ts";
 import { isRecord, type Json, readJson } from "../json.ts";
+import { type Advice, GGUF_SAMPLING, readAdvice } from "../models/advice.ts";
 import { chatTemplateOf, listOf, SPLITTERS, TokenType } from "../models/vocabulary.ts";
-import type { Folder } from "../sources/source.ts";
 import { type Entries, text } from "./gguf-model.ts";
 
 const SPECIAL_TOKENS = { bos: "bos", eos: "eos", pad: "padding", unk: "unknown" };
@@ -30,8 +31,21 @@ function tokensOf(tokenizer: Json, size: number, fileName: string): { tokens: st
   return { tokens, types };
 }
 
+/** GGUF has keys for two more stop tokens. Its readers know the usual ones by their text too. */
+function adviceEntries({ sampling, stopTokens }: Advice, isExtra: (id: number) => boolean): Entries {
+  const entries: Entries = {};
+  for (const [index, id] of stopTokens.filter(isExtra).slice(0, 2).entries())
+    entries[`tokenizer.ggml.${["eot", "eom"][index]}_token_id`] = { type: ValueType.UINT32, value: id };
+  if (sampling.temperature === 0) return entries;
+  entries[GGUF_SAMPLING.temperature] = { type: ValueType.FLOAT32, value: sampling.temperature };
+  entries[GGUF_SAMPLING.topK] = { type: ValueType.INT32, value: sampling.topK };
+  entries[GGUF_SAMPLING.topP] = { type: ValueType.FLOAT32, value: sampling.topP };
+  return entries;
+}
+
 /** With a note if there is no vocabulary. */
-export async function vocabularyOf(folder: Folder, config: Json): Promise<[Entries, ...notes: string[]]> {
+export async function vocabularyOf(checkpoint: Checkpoint): Promise<[Entries, ...notes: string[]]> {
+  const { folder, config } = checkpoint;
   const tokenizer = await readJson(folder, "tokenizer.json");
   const splitter = tokenizer && splitterOf(tokenizer);
   if (!splitter || config.vocab_size > MAX_TOKENS) {
@@ -69,5 +83,7 @@ export async function vocabularyOf(folder: Folder, config: Json): Promise<[Entri
   }
   const template = await chatTemplateOf(folder, settings);
   if (typeof template === "string") entries["tokenizer.chat_template"] = text(template);
-  return [entries];
+  const eos = entries["tokenizer.ggml.eos_token_id"]?.value;
+  const advice = await readAdvice(checkpoint);
+  return [{ ...entries, ...adviceEntries(advice, (id) => id !== eos && id in tokens) }];
 }

@@ -87,6 +87,9 @@ export function architectureOf(config: Settings): Architecture {
   const headSize = config.count("head_dim", hidden / heads, MOST_HEAD_SIZE);
   if (headSize % 2 !== 0) throw config.refusal("head_dim", "an even number");
   const ropeKeys = ["rope_scaling", "rope_parameters"];
+  // transformers would take the first and drop the second, its theta included.
+  const [older, newer] = ropeKeys.map((key) => JSON.stringify(config.get(key)));
+  if (older && newer && older !== newer) throw config.refusal("rope_scaling", "either that or rope_parameters");
   const takesDefaultRope = isGptOss && [...ropeKeys, "rope_type"].every((key) => config.get(key) === undefined);
   return {
     type,
