@@ -12,7 +12,11 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "unit", include: ["test/*.test.ts", "test/{checkpoint,llm}/*.test.ts"], testTimeout: 120_000 },
+        test: {
+          name: "unit",
+          include: ["test/*.test.ts", "test/{checkpoint,llm,train}/*.test.ts"],
+          testTimeout: 120_000,
+        },
       },
       folder("package"),
       folder("runtimes", ["test/runtimes/installed.ts"]),

@@ -4,7 +4,7 @@ import { BLOCK, CHUNK_BLOCKS, HAS_BAD_CODES, Matrix, ScaleRule, Scaling, Walk } 
 import { decodeElements, inspectCodes } from "./elements/decode";
 import { encodeElements } from "./elements/encode";
 import { pack, translate, unpack } from "./elements/packing";
-import { countAbove, countNonzeroCodes, countOverflows, roundHalfAway, roundStochastically } from "./elements/rounding";
+import { countAbove, countOverflows, roundStochastically } from "./elements/rounding";
 import { gather, Layout, scatter } from "./layout";
 import { applyScales, decodeBlockScales, unscaleBlocks } from "./scales/blocks";
 import { DivideByCells, eachSegment, MultiplyByCells, Segment } from "./scales/grid";
@@ -82,7 +82,7 @@ function unscale(chunk: usize, job: Walk, first: u32, count: u32, values: usize)
   const matrix = job.matrix;
   if (matrix.scaling === Scaling.none) return values;
   const rule = <ScaleRule>job.argument;
-  // The makers of HiF4 and Q8_0 divide by what is only nearly the scale, which would be a bias.
+  // The makers of HiF4 and Q8_0 divide by what is only nearly the scale, and round at once. Either would be a bias.
   const isExact = job.isStochastic !== 0;
   const to = Chunk.values(chunk);
   if (matrix.scaling === Scaling.f32)
@@ -109,14 +109,16 @@ export function encodeBlocks(chunk: usize, job: Walk, first: u32, count: u32, va
   if (job.isStochastic !== 0) {
     roundStochastically(codec, job.seed, first * BLOCK, unscaled, length, Chunk.values(chunk));
     unscaled = Chunk.values(chunk);
-  } else if (scaling === Scaling.hif4 || scaling === Scaling.f16) {
-    roundHalfAway(codec, unscaled, length);
   }
   const codes = Chunk.codes(chunk, codec.bits);
   encodeElements(codec, scaling !== Scaling.none, unscaled, length, codes);
-  if (nonzeros > 0)
-    store<u16>(losses, load<u16>(losses, 2) + nonzeros - min(nonzeros, countNonzeroCodes(codec, codes, length)), 2);
-  return storeCodes(chunk, matrix, first, count, codes, Chunk.scaleCodes(chunk));
+  const found = storeCodes(chunk, matrix, first, count, codes, Chunk.scaleCodes(chunk));
+  if (nonzeros === 0) return found;
+  decodeBlocks(chunk, matrix, first, count, Chunk.values(chunk));
+  // The zeros of a block whose scale is NaN come back as NaN.
+  const flushed = nonzeros - min(nonzeros, countAbove(Chunk.values(chunk), length, 0));
+  store<u16>(losses, load<u16>(losses, 2) + flushed, 2);
+  return found;
 }
 
 /** Writes `count` blocks of elements to `values`. Unless they are in a binary32 grid, their scales go to the chunk. */

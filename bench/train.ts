@@ -9,16 +9,13 @@ import { RelativeError } from "../dist/formats/relative-error.js";
 import { createEngine } from "../dist/index.js";
 import { createLinear, RECIPES } from "../dist/train/index.js";
 import { installed } from "../test/hosts/hosts.ts";
+import { transposed } from "../test/reference/products.ts";
 import { onnxruntime } from "./peers/onnxruntime.ts";
 
 const [SIZE, BATCH] = [1024, 256];
 const ROUNDS = 9;
 const PEER = "onnxruntime-web";
 const RUNS = [24, 20].flatMap((node) => [1, 2].map((threads) => ({ node, threads })));
-
-function transposed(values: Float32Array, rows: number): Float32Array {
-  return values.map((_, at) => values[(at % rows) * (values.length / rows) + Math.floor(at / rows)]);
-}
 
 /** Milliseconds for a step. The peer's right-hand sides are packed and its operands transposed beforehand, untimed. */
 async function measure(threads: number): Promise<Record<string, number>> {

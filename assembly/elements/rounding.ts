@@ -1,7 +1,6 @@
-// Ways of rounding other than to the nearest even code. They leave binary32 values that the type holds, or that are beyond
-// its range, so that encoding changes nothing more. Counts are multiples of four.
+// Stochastic rounding, and counts of what any rounding loses. Counts of values are multiples of four.
 
-import { Codec, Coder, Signs } from "../abi";
+import { Codec, Coder } from "../abi";
 import { EXPONENT } from "../constants";
 import { Simd } from "../simd";
 
@@ -50,7 +49,8 @@ class Random {
 
 /**
  * Each value goes to one of its two neighbours, the nearer the likelier, so that on average it stays as it is. The draw
- * depends only on the seed and on the value's index, which is `firstIndex` for the first.
+ * depends only on the seed and on the value's index, which is `firstIndex` for the first. The results are binary32, and
+ * encoding changes only those beyond the type's range.
  */
 export function roundStochastically(
   codec: Codec,
@@ -80,22 +80,6 @@ export function roundStochastically(
   }
 }
 
-/** For types whose values are evenly spaced: to the nearest, ties away from zero, and at most the largest of either sign. */
-export function roundHalfAway(codec: Codec, values: usize, count: u32): void {
-  const spacing = f32x4.mul(f32x4.splat(codec.smallestNormal), Spacing.unit(codec));
-  const reciprocal = f32x4.div(f32x4.splat(1), spacing);
-  const largest = f32x4.splat(codec.largest);
-  for (const end = values + count * 4; values !== end; values += 16) {
-    const x = v128.load(values);
-    const rounded = f32x4.mul(Simd.roundHalfUp(f32x4.mul(Simd.magnitude(x), reciprocal)), spacing);
-    v128.store(values, Simd.withSignOf(i32x4.min_s(rounded, largest), x));
-  }
-}
-
-function sumOfLanes(counts: v128): u32 {
-  return <u32>Simd.sumOfFloats(f32x4.convert_i32x4_s(counts));
-}
-
 /** How many values have a magnitude above these bits. NaN is above any. */
 export function countAbove(values: usize, count: u32, bits: i32): u32 {
   const bound = i32x4.splat(bits);
@@ -103,7 +87,7 @@ export function countAbove(values: usize, count: u32, bits: i32): u32 {
   for (const end = values + count * 4; values !== end; values += 16) {
     counts = i32x4.sub(counts, i32x4.gt_s(Simd.magnitude(v128.load(values)), bound));
   }
-  return sumOfLanes(counts);
+  return <u32>Simd.sumOfFloats(f32x4.convert_i32x4_s(counts));
 }
 
 /** How many are half a step or more beyond the type's largest value, or are not numbers. */
@@ -116,18 +100,4 @@ export function countOverflows(codec: Codec, values: usize, count: u32): u32 {
     Spacing.unit(codec),
   );
   return countAbove(values, count, reinterpret<i32>(codec.largest + f32x4.extract_lane(spacing, 0) / 2) - 1);
-}
-
-/** For codes of up to 16 bits, as `encodeElements` writes them. `count` is a multiple of 16. */
-export function countNonzeroCodes(codec: Codec, codes: usize, count: u32): u32 {
-  const isWide = codec.bits > 8;
-  const magnitude = ((<u32>1) << (codec.bits - <u32>(codec.signs === Signs.bit))) - 1;
-  const mask = isWide ? i16x8.splat(<i16>magnitude) : i8x16.splat(<i8>magnitude);
-  let zeros: u32 = 0;
-  for (const end = codes + (count << (<u32>isWide)); codes !== end; codes += 16) {
-    const magnitudes = v128.and(v128.load(codes), mask);
-    const zero = i32x4.splat(0);
-    zeros += popcnt(isWide ? i16x8.bitmask(i16x8.eq(magnitudes, zero)) : i8x16.bitmask(i8x16.eq(magnitudes, zero)));
-  }
-  return count - zeros;
 }

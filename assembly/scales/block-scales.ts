@@ -187,7 +187,8 @@ export class F16Scale {
   }
 
   @inline unscale(values: v128, factor: v128): v128 {
-    return f32x4.mul(values, factor);
+    const magnitudes = Simd.roundHalfUp(f32x4.mul(Simd.magnitude(values), factor));
+    return Simd.withSignOf(i32x4.min_s(magnitudes, v128.load32_splat(memory.data<f32>([127]))), values);
   }
 
   /** Where ggml's scale would be infinite, this stops at the largest that is not. */

@@ -60,10 +60,14 @@ export function unscaleBlocks(
     unscale<E4m3Scale>(values, end, factors, to);
   } else {
     chooseScales<F16Scale>(matrix.codec, 1, rule, values, end, scaleCodes, factors);
-    if (isExact) decode<F16Scale>(scaleCodes, count, 1, factors, 32);
-    for (let at = factors; isExact && at < factors + count * 4; at += 16)
-      v128.store(at, F16Scale.reciprocal(v128.load(at)));
-    unscale<F16Scale>(values, end, factors, to);
+    if (!isExact) {
+      unscale<F16Scale>(values, end, factors, to);
+      return;
+    }
+    decode<F16Scale>(scaleCodes, count, 1, factors, 32);
+    for (let at = factors; at < factors + count * 4; at += 16) v128.store(at, F16Scale.reciprocal(v128.load(at)));
+    // That one just multiplies.
+    unscale<E8m0Scale>(values, end, factors, to);
   }
 }
 

@@ -3,6 +3,8 @@
 import { BLOCK, Matrix, ScaleRule } from "../abi";
 import { largestMagnitude, Simd } from "../simd";
 
+const LANE_MASKS = memory.data<i32>([-1, -1, -1, -1, 0, 0, 0, 0], 16);
+
 /** The part of a cell that lies in one row of one chunk. */
 @unmanaged
 export class Segment {
@@ -16,9 +18,9 @@ export class Segment {
   beginsCell: bool;
   endsCell: bool;
 
-  /** The lanes of the vector at `at` that lie before the end. */
-  @inline lanes(at: u32): v128 {
-    return v128.load(memory.data<i32>([-1, -1, -1, -1, 0, 0, 0, 0], 16) + 16 - min<u32>(this.end - at, 16));
+  /** A mask of the lanes that lie in a vector's first `bytes`. */
+  @inline static firstLanes(bytes: u32): v128 {
+    return v128.load(LANE_MASKS + 16 - min<u32>(bytes, 16));
   }
 }
 
@@ -88,7 +90,7 @@ export class ChooseCells {
     const whole = (segment.end - segment.begin) & ~63;
     let rest = i32x4.splat(segment.beginsCell ? 0 : load<i32>(segment.cell));
     for (let at = segment.begin + whole; at < segment.end; at += 16) {
-      rest = i32x4.max_s(rest, v128.and(Simd.magnitude(v128.load(values + at)), segment.lanes(at)));
+      rest = i32x4.max_s(rest, v128.and(Simd.magnitude(v128.load(values + at)), Segment.firstLanes(segment.end - at)));
     }
     const largest = max(
       largestMagnitude(values + segment.begin, whole / 4),

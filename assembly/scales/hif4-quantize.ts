@@ -111,7 +111,7 @@ export function unscaleUnits(
       cell |= defaultFlags(unit, reciprocal);
     }
     store<u32>(at, cell);
-    unscaleUnit(unit, blocks, cell, isExact ? <f32>1 / Hif4.scale(cell & 0xff) : reciprocal, to);
+    unscaleUnit(!isExact, unit, blocks, cell, isExact ? <f32>1 / Hif4.scale(cell & 0xff) : reciprocal, to);
     block = block + blocks === matrix.blocks ? 0 : block + blocks;
     count -= blocks;
     values += blocks * BLOCK * 4;

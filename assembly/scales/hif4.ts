@@ -65,21 +65,29 @@ export function defaultFlags(values: usize, reciprocal: f32): u32 {
 }
 
 class Quad {
-  /** Adding zero turns -0 into +0. */
-  @inline static unscale(values: usize, factor: v128): v128 {
-    return f32x4.mul(f32x4.mul(f32x4.add(v128.load(values), f32x4.splat(0)), factor), v128.load32_splat(QUARTER));
+  @inline static unscale(rounds: bool, values: usize, factor: v128): v128 {
+    const x = f32x4.add(v128.load(values), f32x4.splat(0));
+    if (!rounds) return f32x4.mul(f32x4.mul(x, factor), v128.load32_splat(QUARTER));
+    return Simd.withSignOf(
+      f32x4.mul(Simd.roundHalfUp(f32x4.mul(Simd.magnitude(x), factor)), v128.load32_splat(QUARTER)),
+      x,
+    );
   }
 }
 
-/** Writes `blocks` of a unit in the elements' range. */
-export function unscaleUnit(values: usize, blocks: u32, cell: u32, reciprocal: f32, to: usize): void {
+/** Writes `blocks` of a unit in the elements' range, with -0 as +0. `rounds` is to quarters, ties away from zero. */
+export function unscaleUnit(rounds: bool, values: usize, blocks: u32, cell: u32, reciprocal: f32, to: usize): void {
   const reciprocals = f32x4.splat(reciprocal);
   let octets = cell >> 8;
   let quads = cell >> 16;
   for (const end = values + blocks * BLOCK * 4; values !== end; values += 32, to += 32, octets >>= 1, quads >>= 2) {
     const powers = POWERS + 8 - (octets & 1) * 4;
-    v128.store(to, Quad.unscale(values, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 1) * 4))));
-    v128.store(to, Quad.unscale(values + 16, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 2) * 2))), 16);
+    v128.store(to, Quad.unscale(rounds, values, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 1) * 4))));
+    v128.store(
+      to,
+      Quad.unscale(rounds, values + 16, f32x4.mul(reciprocals, v128.load32_splat(powers - (quads & 2) * 2))),
+      16,
+    );
   }
 }
 

@@ -6,6 +6,7 @@ import { gaussian, seededUniform } from "../../src/core/random.ts";
 import { RelativeError } from "../../src/formats/relative-error.ts";
 import { assemble } from "../../src/llm/weights.ts";
 import { copyOf } from "../checkpoint/support.ts";
+import { transposed } from "../reference/products.ts";
 
 export const EXACTLY = { activations: "f32", kvCache: "f32" };
 
@@ -78,7 +79,7 @@ export function asSaved(tensors) {
   const turned = ({ shape: [count, n, k], data }) => ({
     dtype: "F32",
     shape: [count, k, n],
-    data: data.map((_, i) => data[i - (i % (n * k)) + (i % n) * k + (Math.floor(i / n) % k)]),
+    data: transposed(data, n, count),
   });
   return Object.fromEntries(
     Object.entries(tensors).map(([name, each]) => [name, each.shape.length === 3 ? turned(each) : each]),

@@ -29,7 +29,7 @@ test.each(Object.keys(SOURCES))("installed from %s", { timeout: 600_000 }, (sour
 
   writeFileSync(
     join(folder, "example.ts"),
-    `${example}export * from "narrowfloat/checkpoint"; export * from "narrowfloat/llm";`,
+    `${example}export * from "narrowfloat/checkpoint"; export * from "narrowfloat/llm"; export * from "narrowfloat/train";`,
   );
   const tsc = fileURLToPath(new URL("node_modules/.bin/tsc", ROOT));
   run(folder, tsc, "--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", "example.ts");

@@ -58,3 +58,9 @@ export function operands(mode, x, parts) {
   }
   return [rounded, w];
 }
+
+/** Of each of `count` matrices with so many rows. */
+export function transposed(values, rows, count = 1) {
+  const size = values.length / count;
+  return values.map((_, at) => values[at - (at % size) + (at % rows) * (size / rows) + Math.floor((at % size) / rows)]);
+}
