@@ -27,6 +27,7 @@ function ownSource(): Buffer {
 
 /** Without a path, the text is this repository's TypeScript source. Any file will do, as the model reads bytes. */
 export function readCorpus(path: string | undefined): Corpus {
+  if (path !== undefined && statSync(path).isDirectory()) throw new Error(`${path} is a folder, and not a text`);
   if (path !== undefined && statSync(path).size > MOST_BYTES) throw new Error(`${path} has over ${MOST_BYTES} bytes`);
   const saved = path === undefined ? ownSource() : readFileSync(path);
   const text = Buffer.from(saved.toString("latin1").replace(/^\xef\xbb\xbf|\r(?=\n)/g, ""), "latin1");

@@ -1,7 +1,6 @@
 // npm run train: one small model under each recipe.
 
-import { accessSync, constants, existsSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { Command } from "commander";
 import { createEngine } from "narrowfloat";
 import { RECIPES, type RecipeName } from "narrowfloat/train";
@@ -10,7 +9,7 @@ import { ProgressBar } from "../../src/cli/progress.ts";
 import { renderTable } from "../../src/cli/table.ts";
 import { printable } from "../../src/cli/terminal.ts";
 import { bigramLoss, readCorpus } from "./corpus.ts";
-import { chartOf, HEADINGS, rowsOf } from "./report.ts";
+import { CHART_START, chartOf, HEADINGS, rowsOf } from "./report.ts";
 import { type Settings, train } from "./training.ts";
 
 interface Flags extends Settings {
@@ -23,14 +22,14 @@ const NAMES = Object.keys(RECIPES) as RecipeName[];
 
 /** Before the training, which would be lost. Only a chart is ever replaced. */
 function checkOutput(path: string): void {
-  accessSync(dirname(path), constants.W_OK);
-  if (existsSync(path) && !readFileSync(path, "latin1").startsWith("<svg"))
-    throw new Error(`${path} is there, and is no SVG`);
+  appendFileSync(path, "");
+  const old = readFileSync(path, "latin1");
+  if (old !== "" && !old.startsWith(CHART_START)) throw new Error(`${path} is there, and is not one of these charts`);
 }
 
 async function run(path: string | undefined, { recipes, output, threads, ...settings }: Flags): Promise<void> {
-  checkOutput(output);
   const corpus = readCorpus(path);
+  checkOutput(output);
   const engine = await createEngine({ threads });
   const bar = new ProgressBar();
   let steps = 0;

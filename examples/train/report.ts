@@ -31,6 +31,9 @@ export function rowsOf(runs: readonly Run[]): string[][] {
   });
 }
 
+/** How a chart begins, which tells it from other pictures. */
+export const CHART_START = '<svg id="held-out-losses"';
+
 const [WIDTH, CHART_HEIGHT, ROW_HEIGHT] = [880, 340, 20];
 
 /** The losses, their distance from the first run's, and the table, which is also the legend. */
@@ -89,5 +92,5 @@ export function chartOf(runs: readonly Run[], bigram: number): string {
     return `<g transform="translate(${x} ${y})">${part.outerHTML}</g>`;
   });
   const size = `width="${WIDTH}" height="${CHART_HEIGHT + ROW_HEIGHT * (runs.length + 2)}"`;
-  return `<svg xmlns="http://www.w3.org/2000/svg" ${size} style="background: white; color: black">${groups.join("")}</svg>\n`;
+  return `${CHART_START} xmlns="http://www.w3.org/2000/svg" ${size} style="background: white; color: black">${groups.join("")}</svg>\n`;
 }

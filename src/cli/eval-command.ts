@@ -5,20 +5,7 @@ import { ACTIVATIONS } from "../core/matmul.ts";
 import { FORMAT_NAMES } from "../formats/formats.ts";
 import { createEngine, type EngineInfo } from "../index.ts";
 import { type EvalOptions, type Evaluation, evaluate, STREAMS, type Variant, WINDOW_TOKENS } from "./evaluate.ts";
-import {
-  activationsOption,
-  blockOption,
-  checkApplies,
-  keepDefaultsOption,
-  keepOption,
-  kvCacheOption,
-  listOf,
-  oneOf,
-  parseCount,
-  SOURCE_HELP,
-  threadsOption,
-  weightScaleOption,
-} from "./options.ts";
+import { addModelOptions, checkApplies, listOf, oneOf, parseCount, SOURCE_HELP } from "./options.ts";
 import { counted, formatBytes, ProgressBar } from "./progress.ts";
 import { SAMPLE_TEXT } from "./sample-text.ts";
 import { renderTable } from "./table.ts";
@@ -125,16 +112,10 @@ export const evalCommand: Command = new Command("eval")
   )
   .option("--text <file>", "UTF-8 text to measure quality on (default: a built-in one)")
   .option("--max-tokens <count>", "the most tokens of it to use", parseCount, 1024)
-  .addOption(weightScaleOption())
-  .addOption(blockOption())
-  .addOption(keepOption())
-  .addOption(keepDefaultsOption())
-  .addOption(activationsOption())
-  .addOption(kvCacheOption())
-  .addOption(threadsOption())
   .option("--json", "print JSON")
   .addHelpText(
     "after",
     "\nExample:\n  narrowfloat eval hf:HuggingFaceTB/SmolLM2-135M-Instruct --formats mxfp4,mxfp4:int8,w4a4 --keep layers.0",
   )
   .action(run);
+addModelOptions(evalCommand);

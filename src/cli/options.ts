@@ -1,6 +1,6 @@
 // Options and values that several commands take.
 
-import { InvalidArgumentError, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { ACTIVATIONS } from "../core/matmul.ts";
 import {
   type Block,
@@ -69,7 +69,7 @@ export function activationsOption(): Option {
     .default("auto");
 }
 
-export function kvCacheOption(): Option {
+function kvCacheOption(): Option {
   return new Option("--kv-cache <format>", KV_CACHE_FORMATS.join(", "))
     .argParser(oneOf(KV_CACHE_FORMATS, "formats"))
     .default("f16");
@@ -143,3 +143,18 @@ export function describeRecipe(name: string | undefined, block: Block | undefine
 }
 
 export const SOURCE_HELP = "a safetensors or GGUF file, an index, a folder, a URL, or hf:owner/name";
+
+/** How to load a model, beside its format. */
+export function addModelOptions(command: Command): Command {
+  const options = [
+    weightScaleOption,
+    blockOption,
+    keepOption,
+    keepDefaultsOption,
+    activationsOption,
+    kvCacheOption,
+    threadsOption,
+  ];
+  for (const option of options) command.addOption(option());
+  return command;
+}

@@ -11,20 +11,7 @@ import {
   type Model,
   type Prompt,
 } from "../llm/index.ts";
-import {
-  activationsOption,
-  blockOption,
-  formatOption,
-  keepDefaultsOption,
-  keepOption,
-  kvCacheOption,
-  numberUpTo,
-  parseCount,
-  repeated,
-  SOURCE_HELP,
-  threadsOption,
-  weightScaleOption,
-} from "./options.ts";
+import { addModelOptions, formatOption, numberUpTo, parseCount, repeated, SOURCE_HELP } from "./options.ts";
 import { counted, ProgressBar } from "./progress.ts";
 import { printable, printableLines } from "./terminal.ts";
 
@@ -149,16 +136,10 @@ export const runCommand: Command = new Command("run")
   .option("--seed <number>", "for repeatable sampling", numberUpTo(2 ** 32 - 1, true))
   .option("--stop <text>", "end the answer before this text (repeatable)", repeated)
   .addOption(formatOption("quantize while loading, to"))
-  .addOption(weightScaleOption())
-  .addOption(blockOption())
-  .addOption(keepOption())
-  .addOption(keepDefaultsOption())
-  .addOption(activationsOption())
-  .addOption(kvCacheOption())
-  .addOption(threadsOption())
   .option("--json", "print each answer as a line of JSON")
   .addHelpText(
     "after",
     '\nExample:\n  narrowfloat run hf:HuggingFaceTB/SmolLM2-135M-Instruct --format nvfp4 -p "Why is the sky blue?"',
   )
   .action(run);
+addModelOptions(runCommand);

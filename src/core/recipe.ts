@@ -42,8 +42,8 @@ export function checkSeed(seed: number = Math.floor(Math.random() * 2 ** 32)): n
 }
 
 /** Returns the seed if rounding is stochastic. */
-export function checkRounding({ rounding = "nearest", seed }: RoundingOptions): number | undefined {
-  checkChoice("rounding", rounding, ["nearest", "stochastic"]);
+export function checkRounding({ rounding = "nearest", seed }: RoundingOptions, name = "rounding"): number | undefined {
+  checkChoice(name, rounding, ["nearest", "stochastic"]);
   if (rounding === "stochastic") return checkSeed(seed);
   if (seed !== undefined) throw outOfRange("seed", 'left out unless rounding is "stochastic"', seed);
   return undefined;
@@ -59,9 +59,9 @@ export function defaultRule({ scaleRules }: Format): number {
   return ScaleRule[scaleRules[0] ?? "absmax"];
 }
 
-export function checkRule(scale: ScaleRuleName | undefined, format: Format): number {
+export function checkRule(scale: ScaleRuleName | undefined, format: Format, name = "scale"): number {
   if (scale === undefined) return defaultRule(format);
-  if (format.scaleRules.length === 0) throw outOfRange("scale", `left out for ${format.name}`, scale);
-  checkChoice(`scale for ${format.name}`, scale, format.scaleRules);
+  if (format.scaleRules.length === 0) throw outOfRange(name, `left out for ${format.name}`, scale);
+  checkChoice(`${name} for ${format.name}`, scale, format.scaleRules);
   return ScaleRule[scale];
 }

@@ -2,6 +2,8 @@ import type { KvCache } from "./kv-cache.ts";
 
 /** Finished conversations whose caches are kept for another turn. */
 const MOST_IDLE = 4;
+/** A template may end a prompt with a few tokens that it leaves out of later turns. */
+const OPENING_TOKENS = 4;
 
 /** A model's KV caches: those in use, and the last few that were. */
 export class Caches {
@@ -22,10 +24,12 @@ export class Caches {
   take(tokens: readonly number[]): KvCache {
     const savings = this.#idle.map((cache) => {
       const shared = cache.sharedLength(tokens);
-      return 2 * shared >= Math.min(cache.tokens.length, 2 * tokens.length) ? shared : 0;
+      const enough = Math.min(cache.tokens.length / 2, tokens.length, cache.promptTokens - OPENING_TOKENS);
+      return shared >= enough ? shared : 0;
     });
     const best = Math.max(0, ...savings);
     const cache = best > 0 ? this.#idle.splice(savings.indexOf(best), 1)[0] : this.#create();
+    cache.promptTokens = tokens.length;
     this.#lent.add(new WeakRef(cache));
     return cache;
   }

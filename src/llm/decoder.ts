@@ -1,6 +1,5 @@
 // One step of a model: some tokens of each of several sequences, through all the layers.
 
-import type { Architecture } from "../checkpoint/models/architecture.ts";
 import type { Arena } from "../runtime/arena.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Steps } from "../runtime/steps.ts";
@@ -34,7 +33,7 @@ function homeOf({ layers }: Network): Arena {
 
 /** The most tokens whose activations and operands fit in the memory that is set aside for calls. */
 export function roomForTokens(network: Network): number {
-  const { hidden, width, heads, headSize, experts }: Architecture = network.architecture;
+  const { hidden, width, heads, headSize, experts } = network.architecture;
   const mlpValues = (experts?.chosen ?? 1) * 8 * (hidden + (experts?.width ?? width));
   const tokenBytes = 4 * Math.max(mlpValues, 12 * Math.max(hidden, heads * headSize));
   return Math.max(1, Math.floor((2 * homeOf(network).slabBytes) / tokenBytes));

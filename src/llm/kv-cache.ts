@@ -25,6 +25,8 @@ export interface LayerCache {
 export class KvCache {
   /** Those that it holds. */
   readonly tokens: number[] = [];
+  /** Of the last call that took it. */
+  promptTokens = 0;
   readonly layers: LayerCache[] = [];
   readonly element: Element;
   readonly #runtime: Runtime;

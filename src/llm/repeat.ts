@@ -66,8 +66,8 @@ function* replay<Result>(space: Workspace, recording: Recording<Result>, begin: 
 }
 
 /**
- * Runs the steps that `begin` makes, or their like from before. They must begin a stage, and depend only on `stage` and on
- * the size and place of `residual`, or else drop the workspace's `guards`. Only the last job may spoil an input.
+ * Runs the steps that `begin` makes, or their like from before. They must begin a stage, and read only `stage`, `residual` and
+ * what else is lasting, or else drop the workspace's `guards`. Only the last job may spoil an input.
  */
 export function repeat<Result>(
   space: Workspace,
@@ -75,7 +75,7 @@ export function repeat<Result>(
   residual: Floats,
   begin: () => Steps<Result>,
 ): Steps<Result> {
-  if (residual.rows > MOST_ROWS) return begin();
+  if (residual.rows > MOST_ROWS || !space.isLastingOnStack) return begin();
   const { home } = space;
   const last = recordings.get(home)?.get(stage) as Recording<Result> | undefined;
   const isAlike =

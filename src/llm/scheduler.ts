@@ -25,7 +25,7 @@ interface Waiting extends Request {
   settle(outcome?: { error: unknown }): void;
 }
 
-/** Jobs of up to about 5 ms run on the calling thread too. Handing each to the workers alone would slow decoding. */
+/** Jobs of up to 5 or 10 ms run on the calling thread too. Handing each to the workers alone would slow decoding. */
 const BRIEF_WORK = 2 ** 27;
 
 export class Scheduler {

@@ -61,6 +61,11 @@ export class Workspace {
     return floatsAt(this.home.index, this.#lasting.reserve(4 * rows * columns), rows, columns);
   }
 
+  /** If so, the stack's height and one address there tell where all that is lasting lies. */
+  get isLastingOnStack(): boolean {
+    return this.#lasting.isAllOnStack;
+  }
+
   floats(rows: number, columns: number): Floats {
     return floatsAt(this.home.index, this.frame.reserve(4 * rows * columns), rows, columns);
   }

@@ -1,9 +1,9 @@
-import { checkArray, checkOptions, outOfRange } from "../core/arguments.ts";
+import { checkArray, checkInteger, checkOptions, outOfRange } from "../core/arguments.ts";
 import { checkEngine, Engine } from "../core/engine.ts";
 import { type Losses, quantize } from "../core/quantize.ts";
 import { seededUniform } from "../core/random.ts";
 import { checkSeed } from "../core/recipe.ts";
-import { checkShape, forShape } from "../core/shape.ts";
+import { checkShape, forShape, MAX_DIMENSION } from "../core/shape.ts";
 import { Tensor } from "../core/tensor.ts";
 import {
   checkRecipe,
@@ -124,6 +124,7 @@ function countRows(name: string, values: unknown, columns: number): number {
   const { length } = checkArray(name, values, "Float32Array");
   if (length === 0 || length % columns !== 0)
     throw outOfRange(`${name}.length`, `a positive multiple of ${columns}`, length);
+  checkInteger(`the number of rows in ${name}`, length / columns, 1, MAX_DIMENSION);
   return length / columns;
 }
 

@@ -11,9 +11,21 @@ export interface LossScalerOptions {
 /** Scaled gradients then stay far inside binary32's range. */
 const MOST_EXPONENT = 60;
 
-function isAllFinite(values: Float32Array): boolean {
-  for (let index = 0; index < values.length; index++) if (!Number.isFinite(values[index])) return false;
+function isAllBelow(values: Float32Array, limit: number): boolean {
+  for (let index = 0; index < values.length; index++) if (!(Math.abs(values[index]) < limit)) return false;
   return true;
+}
+
+/** Views that cover the same values, each of them once. Tied weights may share a gradient. */
+function withoutOverlaps(arrays: readonly Float32Array[]): Float32Array[] {
+  const ends = new Map<ArrayBufferLike, number>();
+  return arrays
+    .toSorted((a, b) => a.byteOffset - b.byteOffset)
+    .map((values) => {
+      const covered = ends.get(values.buffer) ?? 0;
+      ends.set(values.buffer, Math.max(covered, values.byteOffset + values.byteLength));
+      return values.subarray(Math.max(0, covered - values.byteOffset) / 4);
+    });
 }
 
 /** Lifts gradients into a narrow format's range, by as much as does not overflow. `createLossScaler` makes one. */
@@ -46,10 +58,11 @@ export class LossScaler {
    */
   unscale(gradients: readonly Float32Array[]): boolean {
     if (!Array.isArray(gradients)) throw wrongType("gradients", "an Array of Float32Array", gradients);
-    const arrays = [...new Set(gradients)].map((each, index) =>
-      checkArray(`gradients[${index}]`, each, "Float32Array"),
+    const arrays = withoutOverlaps(
+      gradients.map((each, index) => checkArray(`gradients[${index}]`, each, "Float32Array")),
     );
-    if (!arrays.every(isAllFinite)) {
+    const limit = 2 ** 128 * this.scale;
+    if (!arrays.every((values) => isAllBelow(values, limit))) {
       this.#skippedSteps++;
       this.#change(-1);
       return false;

@@ -1,6 +1,6 @@
 // Each recipe, described once: what every operand of every product is rounded to.
 
-import { checkBoolean, checkChoice, checkOptions } from "../core/arguments.ts";
+import { checkBoolean, checkChoice, checkOptions, outOfRange } from "../core/arguments.ts";
 import { checkBlock, checkFormat, checkRounding, checkRule } from "../core/recipe.ts";
 import type { QuantizeOptions } from "../index.ts";
 
@@ -79,8 +79,11 @@ export function checkRecipe(given: RecipeName | Recipe): Recipe {
     const [path, operand] = [`recipe.${product}.${name}`, (given[product] as Record<string, Operand>)[name]];
     checkOptions(path, operand, ["format", "scale", "block", "rounding"]);
     const format = checkFormat(`${path}.format`, operand.format);
-    checkRule(operand.scale, format);
-    checkRounding(operand);
+    checkRule(operand.scale, format, `${path}.scale`);
+    checkRounding(operand, `${path}.rounding`);
+    // Other formats saturate, and the scaler would never learn of an overflow.
+    if (given.scalesLoss && name === "outputGradient" && format.scaling !== "none")
+      throw outOfRange(`${path}.format`, '"f16", "bf16" or "f32" for loss scaling', format.name);
     return { ...operand, block: checkBlock(`${path}.block`, operand.block, format) };
   });
   return { ...operands, scalesLoss: given.scalesLoss };

@@ -205,3 +205,25 @@ test("an aborted stream gives its cache back without being read again", async ()
   model.clearCache();
   await expect.poll(() => engine.info.bytesInUse).toBe(model.info.weightBytes);
 });
+
+test("long prompts of one length do not get each other's activations", async () => {
+  const { config, tensors } = randomModel({ num_hidden_layers: 1, num_attention_heads: 64, head_dim: 32 });
+  using own = await createEngine({ threads: 1 });
+  using model = await loadModel(own, saved(tensors, config), EXACTLY);
+  const prompts = [1, 2, 3, 4, 5, 6].map((seed) => randomIds(200, 24, seed));
+  const got = [];
+  for (const prompt of prompts) got.push(...(await tokensOf(model, prompt, some(1))));
+  for (const [index, prompt] of prompts.entries()) {
+    const last = (await model.logits(prompt)).subarray(-24);
+    expect(got[index]).toBe(last.indexOf(Math.max(...last)));
+  }
+});
+
+test("a chat's cache is reused when a long answer is left out of the next turn", async () => {
+  using model = await load();
+  const prompt = randomIds(20, 128);
+  await tokensOf(model, prompt, some(100));
+  const generation = model.generateTokens([...prompt.slice(0, -2), 127, 127, 127], some(1));
+  await collect(generation);
+  expect(generation.stats.cachedTokens).toBe(18);
+});

@@ -49,7 +49,7 @@ test("a BOM and CRLF change nothing", () => {
 test.each([
   [[saveText("short")], "at least 5120 are needed"],
   [["--recipes", "fp4"], '"fp4" is not one'],
-  [["-o", saveText("my notes")], "is there, and is no SVG"],
+  [["-o", saveText("<svg>my logo</svg>")], "is not one of these charts"],
 ])("a failure is one line (%#)", (args, message) => {
   const { status, stderr } = train(...args);
   expect([status, stderr]).toEqual([1, expect.stringMatching(/^error: .*\n$/)]);

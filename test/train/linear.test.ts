@@ -131,7 +131,7 @@ test("small gradients vanish in FP16 without loss scaling, and survive with it",
     small.map((value) => value * scaler.scale),
     input,
   );
-  expect(scaler.unscale([got, got])).toBe(true);
+  expect(scaler.unscale([got.subarray(9), got, got.subarray(3, 5)])).toBe(true);
   const errors = got.map((value, at) => value - want[at]);
   expect(Math.sqrt(dot(errors, errors) / dot(want, want))).toBeLessThan(1e-3);
   expect(layer.stats.weightGradient.outputGradient.flushed).toBe(0);
@@ -181,6 +181,7 @@ test.each([
     "recipe.output.weights must be an object",
   ],
   [() => linear({ recipe: uniformRecipe({ format: "mxfp4", block: "row" }) }), "recipe.output.input.block must be 32"],
+  [() => linear({ recipe: { ...RECIPES.hif8, scalesLoss: true } }), "for loss scaling"],
   [() => linear({ shape: [6] }), "shape must be [N, K]"],
   [() => linear({ shape: [3, 3] }), "weights.length must be 9"],
   [() => linear().output(ones(4)), "input.length must be a positive multiple of 3"],
