@@ -52,13 +52,13 @@ function render({ source, matrices, values, simd, threads, activations, formats,
       ...TIMED_ROWS.map((m) => giga(result.matmulMultiplyAddsPerSecond[m])),
     ]),
   );
-  return `${printable(source)}: ${matrices} ${matrices === 1 ? "matrix" : "matrices"}, ${values.toLocaleString("en")} values
+  return `${source}: ${matrices} ${matrices === 1 ? "matrix" : "matrices"}, ${values.toLocaleString("en")} values
 ${simd} SIMD, ${counted(threads, "thread")}, "${activations}" activations
 
 ${table}
 
 Errors are relative RMS. Speeds are billions of values, or of multiply-adds, a second.
-${notes.map(printable).join("\n")}`.trimEnd();
+${notes.join("\n")}`.trimEnd();
 }
 
 async function run(source: string | undefined, flags: Flags): Promise<void> {
@@ -72,8 +72,9 @@ async function run(source: string | undefined, flags: Flags): Promise<void> {
       : sampleMatrices();
     const comparing = compare(engine, set, { ...flags, onProgress: (task, share) => bar.show(task, share) });
     const comparison = await comparing.finally(() => bar.stop());
-    if (flags.json) printJson(comparison);
-    else console.log(render(comparison));
+    const shown = { ...comparison, source: printable(comparison.source), notes: comparison.notes.map(printable) };
+    if (flags.json) printJson(shown);
+    else console.log(render(shown));
   } finally {
     await checkpoint?.close();
   }

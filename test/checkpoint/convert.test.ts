@@ -279,7 +279,11 @@ test.each([
   [{ format: "mxfp4" }, `tensor "${UP}" has NaN in row 1, column 1`, withValue(0x7fc0)],
   [{ format: "nvfp4" }, `tensor "${UP}" has Infinity in row 1, column 1`, withValue(0x7f80)],
   [{ format: "f16" }, "which overflows f16", withValue(0x4800)],
-  [{ format: "mxfp4", layout: "gguf" }, 'not "gemma"', (_, config) => Object.assign(config, { model_type: "gemma" })],
+  [
+    { format: "mxfp4", layout: "gguf" },
+    'model_type "gemma"',
+    (_, config) => Object.assign(config, { model_type: "gemma" }),
+  ],
   [{ format: "mxfp4", layout: "gguf" }, "hidden_act", (_, config) => Object.assign(config, { hidden_act: "gelu" })],
   [
     { format: "mxfp4", layout: "gguf" },
@@ -288,7 +292,10 @@ test.each([
   ],
   ...[
     ["partial_rotary_factor", { partial_rotary_factor: 0.5 }],
-    ["beta_fast", { rope_parameters: { rope_type: "yarn", beta_fast: 8 } }],
+    [
+      "beta_fast",
+      { rope_parameters: { rope_type: "yarn", factor: 2, original_max_position_embeddings: 64, beta_fast: 8 } },
+    ],
     ["has no rms_norm_eps", { rms_norm_eps: undefined }],
     ['"blk.1.attn_q.weight" of shape [32, 64]', { head_dim: 8 }],
     ['"blk.2.attn_q.weight"', { num_hidden_layers: 3 }],

@@ -1,8 +1,8 @@
 // Opens and reads 10,000 mutated files, and prints how they ended. fuzz.test.ts runs it in a process with little memory.
 
 import { readFileSync } from "node:fs";
-import { seededUniform } from "../../dist/bench/random.js";
 import { CheckpointError, openCheckpoint } from "../../dist/checkpoint/index.js";
+import { seededUniform } from "../../dist/core/random.js";
 import { createEngine } from "../../dist/index.js";
 
 const engine = await createEngine({ threads: 1 });

@@ -76,7 +76,9 @@ test.each(["mlx-mxfp8/model.safetensors", "gguf-container/model.gguf"])("%s as b
 });
 
 test("the parts of a GGUF as nameless Blobs", async () => {
-  const blobs = filesOf("gguf-moe-nvfp4").map((file) => new Blob([readFileSync(fixture("gguf-moe-nvfp4", file))]));
+  const blobs = filesOf("gguf-moe-nvfp4")
+    .filter((file) => file.endsWith(".gguf"))
+    .map((file) => new Blob([readFileSync(fixture("gguf-moe-nvfp4", file))]));
   expectTensors(await readAll(blobs.toReversed()), await readAll(fixture("gguf-moe-nvfp4")));
   await expect(openCheckpoint(blobs[0])).rejects.toThrow("is one of 2 parts");
 });

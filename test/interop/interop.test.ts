@@ -91,7 +91,7 @@ test.each([
   ["modelopt-nvfp4", "nvfp4"],
   ["model-llama", "bf16"],
 ])("llama.cpp predicts what transformers does from our GGUF of %s", async (name, format) => {
-  const { input_ids: ids, logits } = await readFixture(`checkpoints/${name}/logits.safetensors`);
+  const { input_ids: ids, logits } = await readFixture(`checkpoints/${name}/logits.safetensors.gz`);
   const size = logits.shape[1];
   // node-llama-cpp cannot do without a vocabulary.
   const source = copyOf(name);

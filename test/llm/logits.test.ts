@@ -13,8 +13,8 @@ import { startEngines } from "../support/engines.ts";
 import { readFixture } from "../support/fixtures.ts";
 import { asSaved, countSteps, EXACTLY, largestGap, randomIds, randomModel, relativeGap } from "./support.ts";
 
-const MODELS = Object.keys(MANIFEST).filter((name) => existsSync(fixture(name, "logits.safetensors")));
-const answersOf = (name) => readFixture(`checkpoints/${name}/logits.safetensors`);
+const MODELS = Object.keys(MANIFEST).filter((name) => existsSync(fixture(name, "logits.safetensors.gz")));
+const answersOf = (name) => readFixture(`checkpoints/${name}/logits.safetensors.gz`);
 const sets = await startEngines(1, 3);
 
 async function logitsBy(engine, source, options, ids) {

@@ -82,7 +82,7 @@ let firstAnswers = null;
 test.each(RUNS.filter(({ isOptimized }) => !isOptimized))(
   "models run in $host.name: $how",
   async ({ host, ...options }) => {
-    const { input_ids: ids, logits: want } = await readFixture("checkpoints/model-gpt-oss/logits.safetensors");
+    const { input_ids: ids, logits: want } = await readFixture("checkpoints/model-gpt-oss/logits.safetensors.gz");
     const { logits, answers } = await runByName(host, "models", [...ids.data], options);
     expect(largestGap(logits, want.data)).toBeLessThan(1e-4);
     firstAnswers ??= answers;
