@@ -98,12 +98,19 @@ describe.each([HOSTS.chromium, HOSTS.firefox])("$name", (browser) => {
 
   test("no bundler", async () => {
     const imports = JSON.stringify({
-      imports: { narrowfloat: "./narrowfloat/index.js", "narrowfloat/checkpoint": "./narrowfloat/checkpoint/index.js" },
+      imports: {
+        narrowfloat: "./narrowfloat/index.js",
+        "narrowfloat/checkpoint": "./narrowfloat/checkpoint/index.js",
+        "narrowfloat/llm": "./narrowfloat/llm/index.js",
+        "@huggingface/jinja": "./huggingface/jinja/dist/index.js",
+        "@huggingface/tokenizers": "./huggingface/tokenizers/dist/tokenizers.mjs",
+      },
     });
     const root = writeApp("bare", {
       html: `<script type="importmap">${imports}</script>${MODULE_SCRIPT}`,
     });
     cpSync(DIST, join(root, "narrowfloat"), { recursive: true });
+    cpSync(join(folder, "node_modules/@huggingface"), join(root, "huggingface"), { recursive: true });
     expect(await open(browser, root)).toEqual(WORKING);
   });
 
