@@ -37,5 +37,8 @@ function describe(statement: Statement): string {
 export function translateAbi(path: string): string {
   const parser = new Parser();
   parser.parseFile(readFileSync(path, "utf8"), "abi.ts", true);
-  return parser.sources[0].statements.map(describe).join("\n");
+  return parser.sources[0].statements
+    .filter(({ kind }) => kind !== NodeKind.Import)
+    .map(describe)
+    .join("\n");
 }

@@ -26,7 +26,7 @@ const worker = bundleWorker(buildId);
 writeFileSync(
   "src/runtime/generated.ts",
   `// Written by build/build.ts from assembly/ and worker.ts.
-${translateAbi("assembly/abi.ts")}
+${["assembly/abi.ts", "assembly/llm/abi.ts"].map(translateAbi).join("\n")}
 /** Tells this build's .wasm and worker files from those of any other. */
 export const BUILD_ID: string = ${JSON.stringify(buildId)};
 export const WORKER_SOURCE: string = ${JSON.stringify(worker)};

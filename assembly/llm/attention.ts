@@ -3,8 +3,8 @@
 // Quickly decoded codes are too small by a gain of up to 2^120. What they are multiplied by is lifted by its square root,
 // and so are the sums afterwards, which keeps both far from the ends of the range.
 
-import { Attention, PAGE_POSITIONS, PART_TAIL_BYTES, QUERY_ROWS } from "../abi";
 import { clear, copy, Simd } from "../simd";
+import { Attention, PAGE_POSITIONS, PART_TAIL_BYTES, QUERY_ROWS } from "./abi";
 import { addPageProducts, ROW_BYTES } from "./page-products";
 import { Pages } from "./pages";
 import { addScaled, scale, Vectors } from "./vectors";

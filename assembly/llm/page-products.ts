@@ -1,10 +1,11 @@
 // Up to four rows of binary32 times the keys or the values of a page, with the sums in eight registers.
 
-import { Care, Codec, Decoder as DecoderName, MAX_HEAD_SIZE } from "../abi";
+import { Care, Codec, Decoder as DecoderName } from "../abi";
 import { Decoder } from "../decoders/decoder";
 import { Bf16Decoder, E4m3Decoder, E5m2Decoder, F16Decoder, F32Decoder } from "../decoders/floats";
 import { Four, One, Three, Two } from "../row-counts";
 import { Simd } from "../simd";
+import { MAX_HEAD_SIZE } from "./abi";
 import { Pages } from "./pages";
 
 /** From one row of `x` or of `sums` to the next. The gap keeps them in different cache sets. */

@@ -7,9 +7,9 @@
 // Types with a narrow range are scaled to fill it, and their subnormals are stored as zero. They can then be decoded the
 // quick way on any CPU.
 
-import { Attention, MAX_HEAD_SIZE, PAGE_POSITIONS } from "../abi";
 import { encodeElements } from "../elements/encode";
 import { clear, copy, largestMagnitude, Simd } from "../simd";
+import { Attention, MAX_HEAD_SIZE, PAGE_POSITIONS } from "./abi";
 import { rmsNorm } from "./vectors";
 
 /** 2^-100, so that a scale has a reciprocal. */

@@ -1,7 +1,7 @@
 // The kernels between a model's products, which take each row by itself.
 
-import { Choices, Gating, Mix, Norm, Routing, Term } from "../abi";
 import { copy, Simd } from "../simd";
+import { Choices, Gating, Mix, Norm, Routing, Term } from "./abi";
 import { addScaled, areFinite, exponentiate, indexOfLargest, rmsNorm, scale, Vectors } from "./vectors";
 
 const GPT_OSS_SHARPNESS: f32 = 1.702;

@@ -69,7 +69,7 @@ export function* normalize(space: Workspace, x: Floats, weights: Floats, epsilon
   return y;
 }
 
-/** The fields of `Mix` in assembly/abi.ts. */
+/** The fields of `Mix` in assembly/llm/abi.ts. */
 interface Mixture {
   readonly terms: number;
   readonly termsPerRow: number;

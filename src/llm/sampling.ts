@@ -5,7 +5,7 @@ import { writeChoices } from "../runtime/generated.ts";
 import type { Steps } from "../runtime/steps.ts";
 import type { Floats, Workspace } from "./workspace.ts";
 
-/** The last two fields of `Choices` in assembly/abi.ts. */
+/** The last two fields of `Choices` in assembly/llm/abi.ts. */
 const [TO_BEST, TO_TOTAL] = [writeChoices.bytes - 8, writeChoices.bytes - 4];
 /** Sharper than this, every token but the best has a weight of 0, and the kernel's product could overflow. */
 const MOST_SHARPNESS = 2 ** 60;
