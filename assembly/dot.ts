@@ -17,7 +17,8 @@ import { Simd } from "./simd";
 /** Tiles that are expanded at a time. */
 const TILES: u32 = 8;
 
-function dotFloats(a: usize, b: usize, count: u32): f32 {
+/** Of `count` blocks. */
+export function dotFloats(a: usize, b: usize, count: u32): f32 {
   let s0 = f32x4.splat(0);
   let s1 = s0;
   let s2 = s0;

@@ -10,6 +10,7 @@ export { probe } from "./limits";
 export { attend, mergeParts } from "./llm/attention";
 export { remember } from "./llm/pages";
 export { gate, mix, normalize, route, weighChoices } from "./llm/rows";
+export { multiplyFewRows } from "./matmul/few-weight-rows";
 export { multiply } from "./matmul/multiply";
 export { measureColumns } from "./matmul/outliers";
 export { prepare } from "./matmul/prepare";

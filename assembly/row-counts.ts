@@ -23,3 +23,10 @@ export class Four {
     return 4;
   }
 }
+
+/** Four, with more to follow. */
+export class More {
+  @inline rows(): i32 {
+    return 5;
+  }
+}

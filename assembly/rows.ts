@@ -33,6 +33,10 @@ function inPlace(rows: Rows, first: u32): usize {
 export function readBlocks(rows: Rows, first: u32, count: u32, buffer: usize): usize {
   const at = inPlace(rows, first);
   if (at !== 0) return at;
+  const perRow = rows.rowBytes / rows.blockBytes + 1;
+  const row = first / perRow;
+  const skipped = first - row * perRow;
+  if (skipped + count < perRow) return rows.origin + row * rows.rowBytes + skipped * rows.blockBytes;
   move(false, rows, first, count, buffer);
   return buffer;
 }

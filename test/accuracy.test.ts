@@ -17,6 +17,8 @@ const MODES = [...ACTIVATIONS, ...FORMAT_NAMES.map((format) => `stored ${format}
 const CASES = RECIPES.flatMap((recipe) => MODES.map((mode) => ({ ...recipe, mode })));
 /** Row counts that reach the direct kernels, and whole and partial panel kernels. */
 const ROW_COUNTS = [1, 2, 3, 9];
+/** With no whole panel, and with enough for every kernel. */
+const weightRows = fc.oneof(between(1, 7), between(60, 75), between(64, 75));
 
 const storedFormat = (mode) => mode.split("stored ")[1];
 const formatOfX = (mode) => (BASIC_MODES.includes(mode) ? undefined : FORMATS[storedFormat(mode) ?? mode]);
@@ -114,8 +116,10 @@ describe.each(CASES)("$title weights, $mode", (recipe) => {
 
   test("ragged shapes", () => {
     const n = fc.oneof(between(1, 20), between(60, 90));
-    check(runs(12), { m: between(1, 11), n, k: fc.oneof(between(1, 40), between(41, 300)) }, ({ seed, m, n, k }) =>
-      expectContract(mode, gaussian(m * k, seed), partsOf(gaussian(n * k, seed + 1, 0.02), k)),
+    check(
+      runs(12),
+      { m: fc.oneof(between(1, 11), between(1, 70)), n, k: fc.oneof(between(1, 40), between(41, 300)) },
+      ({ seed, m, n, k }) => expectContract(mode, gaussian(m * k, seed), partsOf(gaussian(n * k, seed + 1, 0.02), k)),
     );
   });
 
@@ -153,7 +157,7 @@ describe.each(CASES)("$title weights, $mode", (recipe) => {
   if (!storedFormat(mode) || formatOfX(mode).takesSpecials) {
     test("NaN or Inf in x reaches its row of y and no other", () => {
       const special = fc.constantFrom(Number.NaN, Infinity, -Infinity);
-      check(runs(6), { m: rowCount, n: between(60, 75), k: between(1, 100), special }, ({ seed, m, n, k, special }) => {
+      check(runs(6), { m: rowCount, n: weightRows, k: between(1, 100), special }, ({ seed, m, n, k, special }) => {
         const parts = partsOf(gaussian(n * k, seed), k);
         const x = gaussian(m * k, seed + 1);
         const place = seed % x.length;
@@ -179,6 +183,11 @@ describe.each(CASES)("$title weights, $mode", (recipe) => {
     [133, 70, 100],
     [1030, 3, 40],
     [1, 2, 66_000],
+    [1, 8, 66_000],
+    [70, 7, 1100],
+    [5, 203, 90],
+    [7, 66, 1100],
+    [18, 64, 600],
   ])("%i x %i x %i, in several tiles, chunks or stretches", (m, n, k) => {
     expectContract(mode, gaussian(m * k, m), partsOf(gaussian(n * k, n), k));
   });
@@ -221,7 +230,7 @@ describe.each(CASES)("$title weights, $mode", (recipe) => {
 
   test("a NaN weight or scale reaches its columns of y and no others", () => {
     const choices = [...(scaling === "none" ? [] : ["scale"]), ...(element.nanCode === undefined ? [] : ["element"])];
-    check(6, { m: rowCount, n: between(64, 75), k: between(1, 100), spoilt: fc.constantFrom(...choices) }, (input) => {
+    check(6, { m: rowCount, n: weightRows, k: between(1, 100), spoilt: fc.constantFrom(...choices) }, (input) => {
       const { seed, m, n, k, spoilt } = input;
       const parts = partsOf(gaussian(n * k, seed), k);
       if (spoilt === "scale")

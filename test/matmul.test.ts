@@ -60,10 +60,12 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
       "millions of equal terms do not drift, with %s activations",
       (activations) => {
         const k = 2 ** 22 + 40;
-        using w = quantize(new Float32Array(k).fill(1), 1, k);
         const x = new Float32Array(k).fill(0.7);
         const term = engine.matmul(x.subarray(0, 1), quantize(Float32Array.of(1), 1, 1), { activations })[0];
-        expect(Math.abs(engine.matmul(x, w, { activations })[0] / (k * term) - 1)).toBeLessThan(2 ** -12);
+        for (const n of [1, 8]) {
+          using w = quantize(new Float32Array(n * k).fill(1), n, k);
+          expect(Math.abs(engine.matmul(x, w, { activations })[0] / (k * term) - 1)).toBeLessThan(2 ** -12);
+        }
       },
     );
 
@@ -91,6 +93,24 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
         expect(passes(gaussian(8 * k, 2).fill(Infinity, 0, 1))).toBe(2);
       },
     );
+  });
+
+  test.each([
+    [150, 96, 20_011],
+    [150, 20_011, 96],
+    [70, 3, 20_011],
+  ])("slabs of %i x %i x %i are copied beside the products, with the same bits", async (m, n, k) => {
+    const [values, x] = [gaussian(n * k, 1), gaussian(m * k, 2)];
+    // A whole slab is unfit, so its first pass has no job to copy beside.
+    for (let row = 32; row < 64; row++) x[row * k] = 2 ** 110;
+    const results = [];
+    for (const each of engines) {
+      using w = each.quantize(values, { shape: [n, k], format: "mxfp4" });
+      results.push(each.matmul(x, w), await each.matmulAsync(x, w));
+      if (each === engine)
+        expect(reference.worstError(results[0], reference.product(x, w.dequantize(), k))).toBeLessThan(2 ** -9);
+    }
+    for (const y of results) expectSame(y, results[0]);
   });
 
   test.each([1, 31, 257, 4099, 70_001])("dot of %i values, in every pairing, on any thread count", (length) => {

@@ -2,12 +2,14 @@
 
 import { Care, Product, Rounding, Scaling } from "../abi";
 import { Need, roundingNeed } from "./bf16-weights";
+import { addExpanded, stretchOf } from "./expanded";
 import { sumFloats, sumRoundedFloats } from "./floats";
 import { Multiplier } from "./multipliers";
 import { oneRowIntegers } from "./one-row-integers";
 import { INTERLEAVED, Operands, RowReport } from "./operands";
 import { Panels, SUM_BYTES, TO_SUMS } from "./panels";
 import { storedRows } from "./several-rows";
+import { Stage } from "./stage";
 import { STRIP_BLOCKS, Strip } from "./strip";
 
 /** Partners come from the two halves of the range. A panel without one is done twice, once into spare sums. */
@@ -39,16 +41,32 @@ function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u
   }
 }
 
+/**
+ * Unstaged panels follow one another in memory, and short ones would take as long to open as to multiply. Returns how many
+ * of `turns`, after the first, need only move their strips on. The last two may have the gathered panel.
+ */
+function followingTurns(job: Product, turns: u32): u32 {
+  return Stage.isNeedless(job.weights, job.group) ? max(turns, 3) - 3 : 0;
+}
+
 function sumOneRow<M extends Multiplier>(job: Product, firstPanel: u32, panels: u32, strip: Strip): void {
+  const blocks = job.weights.blocks;
   const turns = (panels + 1) / 2;
-  for (let turn: u32 = 0; turn < turns; turn++) {
-    const panel = firstPanel + turn;
-    const other = firstPanel + partnerOf(turn, panels);
-    const sums = changetype<usize>(strip) + TO_SUMS + turn * SUM_BYTES;
-    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
-      Panels.openDirect(strip, job, panel, block);
-      Panels.openDirect(strip.partner, job, other, block);
-      oneRowIntegers<M>(strip, Operands.address(job, 0, block), sums, sums + turns * SUM_BYTES);
+  const firstX = job.operands;
+  const blockBytes = Operands.blockWords(job) * 4;
+  const following = followingTurns(job, turns);
+  const codeBytes = Stage.codeBytes(job.weights);
+  let sums = changetype<usize>(strip) + TO_SUMS;
+  for (let turn: u32 = 0; turn < turns; turn++, sums += SUM_BYTES) {
+    for (let block: u32 = 0; block < blocks; block += strip.blocks) {
+      if (turn - 1 < following) {
+        Stage.moveOn(strip, codeBytes);
+        Stage.moveOn(strip.partner, codeBytes);
+      } else {
+        Panels.openDirect(strip, job, firstPanel + turn, block, blocks);
+        Panels.openDirect(strip.partner, job, firstPanel + partnerOf(turn, panels), block, blocks);
+      }
+      oneRowIntegers<M>(strip, firstX + block * blockBytes, sums, sums + turns * SUM_BYTES);
     }
   }
 }
@@ -61,14 +79,21 @@ function sumStored<M extends Multiplier>(
   panels: u32,
   strip: Strip,
 ): void {
-  for (let panel: u32 = 0; panel < panels; panel++) {
-    const sums = changetype<usize>(strip) + TO_SUMS + panel * rows * SUM_BYTES;
-    for (let block: u32 = 0; block < job.weights.blocks; block += strip.blocks) {
-      Panels.openDirect(strip, job, firstPanel + panel, block);
-      const x = Operands.address(job, firstRow, block);
-      for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
-        storedRows<M>(rows - row, strip, x + row * job.operandBytes, sums + row * SUM_BYTES);
-      }
+  const blocks = job.weights.blocks;
+  const most = rows > INTERLEAVED ? stretchOf<M>() : blocks;
+  const expanded = changetype<usize>(strip.partner);
+  const firstX = Operands.address(job, firstRow, 0);
+  const blockBytes = Operands.blockWords(job) * Operands.stride(job);
+  const following = blocks <= most ? followingTurns(job, panels) : 0;
+  const codeBytes = Stage.codeBytes(job.weights);
+  let sums = changetype<usize>(strip) + TO_SUMS;
+  for (let panel: u32 = 0; panel < panels; panel++, sums += rows * SUM_BYTES) {
+    for (let block: u32 = 0; block < blocks; block += strip.blocks) {
+      if (panel - 1 < following) Stage.moveOn(strip, codeBytes);
+      else Panels.openDirect(strip, job, firstPanel + panel, block, most);
+      const x = firstX + block * blockBytes;
+      storedRows<M>(rows, strip, x, sums);
+      if (rows > INTERLEAVED) addExpanded<M>(job, INTERLEAVED, rows, strip, 0, strip.groups, expanded, x, sums);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 import { Arithmetic, BLOCK, Encoding, Product } from "../abi";
 import { Magnitudes, Simd } from "../simd";
+import { Bytes, Multiplier, Shorts } from "./multipliers";
 import { Operands } from "./operands";
 
 /** The bits of 2^-111, so that a step has a reciprocal. */
@@ -18,7 +19,24 @@ const DITHER_KEYS = memory.data<u32>(
   16,
 );
 
+const LANE_NUMBERS = memory.data<u32>([0, 1, 2, 3], 16);
+
 class Steps {
+  /**
+   * The value of one unit in blocks whose largest magnitudes have these bits. It is a power of two, so that whole numbers
+   * and most BF16 values stay exact. The carry keeps the result within ±32639, which is 256 times one signed byte plus another.
+   */
+  @inline static ofInt16(largest: v128): v128 {
+    const exponents = i32x4.shr_s(i32x4.add(largest, v128.load32_splat(memory.data<i32>([0x20000]))), 23);
+    const lowered = i32x4.sub(exponents, v128.load32_splat(memory.data<i32>([14])));
+    return i32x4.shl(i32x4.max_s(lowered, v128.load32_splat(memory.data<i32>([17]))), 23);
+  }
+
+  @inline static ofInt8(largest: v128): v128 {
+    const range = i32x4.max_s(largest, v128.load32_splat(memory.data<i32>([SMALLEST_INT8_RANGE])));
+    return f32x4.div(range, v128.load32_splat(memory.data<f32>([127])));
+  }
+
   /** A number in (-0.5, 0.5) for each of four columns, unrelated to that of any other column. */
   @inline static dither(column: u32, blockKey: v128): v128 {
     const random = i32x4.mul(v128.load(DITHER_KEYS + column * 4), blockKey);
@@ -32,11 +50,11 @@ class Steps {
     return i32x4.splat((key ^ (key >>> 13)) | 1);
   }
 
-  /** Eight values times `factor`, rounded to i16. Adding 1.5 · 2^23 leaves the integer in the low bits. */
+  /** Eight values, from `column` of a block on, times `factor` and rounded to i16. Adding 1.5 · 2^23 leaves the integer in the low bits. */
   @inline static round(dithered: bool, values: usize, column: u32, factor: v128, blockKey: v128): v128 {
     const pusher = v128.load32_splat(memory.data<f32>([12582912]));
-    let a = f32x4.mul(v128.load(values + column * 4), factor);
-    let b = f32x4.mul(v128.load(values + column * 4, 16), factor);
+    let a = f32x4.mul(v128.load(values), factor);
+    let b = f32x4.mul(v128.load(values, 16), factor);
     if (dithered) {
       a = f32x4.add(a, Steps.dither(column, blockKey));
       b = f32x4.add(b, Steps.dither(column + 4, blockKey));
@@ -49,16 +67,19 @@ class Steps {
     return Simd.lookUp(v, v128.load(memory.data<u8>([0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15], 16)));
   }
 
-  /** Stores the steps of eight columns, and returns their sums as `writeEnds` takes them. */
-  @inline static write(isShorts: bool, at: usize, stride: u32, eight: v128): v128 {
-    if (isShorts) {
-      Operands.put(at, stride, Steps.shortSteps(eight));
-    } else {
-      const bytes = i8x16.narrow_i16x8_s(eight, eight);
-      v128.store32_lane(at, bytes, 0);
-      v128.store32_lane(at + stride, bytes, 1);
+  /** Stores the steps of sixteen columns, and returns their sums as `writeEnds` takes them. */
+  @inline static write(isShorts: bool, at: usize, stride: u32, first: v128, second: v128): v128 {
+    if (!isShorts) {
+      Operands.put(at, stride, i8x16.narrow_i16x8_s(first, second));
+      return i32x4.extadd_pairwise_i16x8_s(i16x8.add(first, second));
     }
-    return i32x4.extadd_pairwise_i16x8_s(eight);
+    Operands.put(Operands.put(at, stride, Steps.shortSteps(first)), stride, Steps.shortSteps(second));
+    return i32x4.add(i32x4.extadd_pairwise_i16x8_s(first), i32x4.extadd_pairwise_i16x8_s(second));
+  }
+
+  /** The multiples of 256 that leave a signed byte of each short. */
+  @inline static highBytes(shorts: v128): v128 {
+    return i16x8.shr_s(i16x8.add(shorts, v128.load32_splat(memory.data<u32>([0x00800080]))), 8);
   }
 
   /** Lanes 0 and 2 of `sums` cover the columns that `BytePairs` adds up in the low half of a lane. */
@@ -77,24 +98,76 @@ class Steps {
   }
 }
 
-/** The value of one unit in a block whose largest magnitude has these bits. */
-function int16Step(largest: i32): f32 {
-  // A power of two, so that whole numbers and most BF16 values stay exact. The carry keeps the result within ±32639,
-  // which is 256 times one signed byte plus another.
-  return reinterpret<f32>(max(((largest + 0x20000) >> 23) - 14, 17) << 23);
+/**
+ * Fills `steps` with the value of one unit in each block. Returns the bits of the largest magnitude. It may read three
+ * blocks past the last, and write their steps.
+ */
+export function chooseSteps(encoding: Encoding, values: usize, count: u32, steps: usize): i32 {
+  let largestOfAll = i32x4.splat(0);
+  for (let block: u32 = 0; block < count; block += 4, values += 4 * BLOCK * 4) {
+    const isInRun = i32x4.lt_u(v128.load(LANE_NUMBERS), i32x4.splat(count - block));
+    const largest = v128.and(Magnitudes.ofFourGroups(values, BLOCK), isInRun);
+    v128.store(steps + block * 4, encoding === Encoding.Int16 ? Steps.ofInt16(largest) : Steps.ofInt8(largest));
+    largestOfAll = i32x4.max_s(largestOfAll, largest);
+  }
+  return i32x4.extract_lane(Simd.maxOfLanes(largestOfAll), 0);
 }
 
-/** Fills `steps` with the value of one unit in each block. Returns the bits of the largest magnitude. */
-export function chooseSteps(encoding: Encoding, values: usize, count: u32, steps: usize): i32 {
-  let largestOfAll = 0;
-  for (let block: u32 = 0; block < count; block++) {
-    const largest = i32x4.extract_lane(Simd.maxOfLanes(Magnitudes.of(values + block * BLOCK * 4, BLOCK)), 0);
-    const step =
-      encoding === Encoding.Int16 ? int16Step(largest) : reinterpret<f32>(max(largest, SMALLEST_INT8_RANGE)) / 127;
-    store<f32>(steps + block * 4, step);
-    largestOfAll = max(largestOfAll, largest);
+// The forms that operands take. Each is compiled into a function of its own.
+class Whole {}
+class Dithered {
+  dithers: i32;
+}
+
+function encodeAs<M extends Multiplier, Form>(
+  job: Product,
+  index: u32,
+  firstBlock: u32,
+  count: u32,
+  values: usize,
+  steps: usize,
+  stepColumns: u32,
+  xUnit: f32,
+): void {
+  const isShorts = changetype<M>(0).columns() === 2;
+  const dithered = isDefined(changetype<Form>(0).dithers);
+  const split = dithered && !isShorts;
+  const unit = job.weights.codec.unit * xUnit;
+  const arithmetic = job.arithmetic;
+  const offset = isShorts ? job.weights.codec.shortOffset : job.weights.codec.offset;
+  const isCoded = job.encoding === Encoding.Codes;
+  const group = job.group;
+  const stride = Operands.stride(job);
+  const stepShift = ctz(stepColumns);
+  let at = Operands.address(job, index * job.planes, firstBlock);
+  const toHighPlane = split ? Operands.address(job, index * 2 + 1, firstBlock) - at : 0;
+  for (let column: u32 = 0; column < count * BLOCK; at += stride) {
+    const blockKey = dithered ? Steps.blockKey(firstBlock + column / BLOCK) : i32x4.splat(0);
+    const step = load<f32>(steps + (column >> stepShift) * 4);
+    const factor = f32x4.splat(<f32>1 / (isCoded ? xUnit : step));
+    const start = at;
+    let sums = i32x4.splat(0);
+    let highSums = sums;
+    at += stride;
+    const end = column + group;
+    do {
+      let first = Steps.round(dithered, values, column % BLOCK, factor, blockKey);
+      let second = Steps.round(dithered, values + 32, (column % BLOCK) + 8, factor, blockKey);
+      if (split) {
+        const firstHigh = Steps.highBytes(first);
+        const secondHigh = Steps.highBytes(second);
+        highSums = i32x4.add(highSums, Steps.write(false, at + toHighPlane, stride, firstHigh, secondHigh));
+        first = i16x8.sub(first, i16x8.shl(firstHigh, 8));
+        second = i16x8.sub(second, i16x8.shl(secondHigh, 8));
+      }
+      sums = i32x4.add(sums, Steps.write(isShorts, at, stride, first, second));
+      column += 16;
+      values += 64;
+      at += (isShorts ? 8 : 4) * stride;
+    } while (column !== end);
+    Steps.writeEnds(arithmetic, start, at, sums, offset, step * unit);
+    if (split) Steps.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
   }
-  return largestOfAll;
 }
 
 /**
@@ -111,41 +184,12 @@ export function encodeIntegers(
   stepColumns: u32,
   xUnit: f32,
 ): void {
-  const unit = job.weights.codec.unit * xUnit;
-  const arithmetic = job.arithmetic;
-  const isShorts = arithmetic === Arithmetic.Shorts;
-  const offset = isShorts ? job.weights.codec.shortOffset : job.weights.codec.offset;
-  const dithered = job.encoding === Encoding.Int16;
-  const isCoded = job.encoding === Encoding.Codes;
-  const split = job.planes > 1;
-  const group = job.group;
-  const stride = Operands.stride(job);
-  const stepShift = ctz(stepColumns);
-  let at = Operands.address(job, index * job.planes, firstBlock);
-  const toHighPlane = split ? Operands.address(job, index * 2 + 1, firstBlock) - at : 0;
-  for (let block: u32 = 0; block < count; block++, values += BLOCK * 4) {
-    const blockKey = Steps.blockKey(firstBlock + block);
-    for (let column: u32 = 0; column < <u32>BLOCK; at += stride) {
-      const step = load<f32>(steps + ((block * BLOCK + column) >> stepShift) * 4);
-      const factor = f32x4.splat(<f32>1 / (isCoded ? xUnit : step));
-      const start = at;
-      let sums = i32x4.splat(0);
-      let highSums = sums;
-      at += stride;
-      for (const end = column + group; column < end; column += 8, at += (isShorts ? 4 : 2) * stride) {
-        let eight = Steps.round(dithered, values, column, factor, blockKey);
-        if (split) {
-          const high = i16x8.shr_s(i16x8.add(eight, v128.load32_splat(memory.data<u32>([0x00800080]))), 8);
-          highSums = i32x4.add(highSums, Steps.write(false, at + toHighPlane, stride, high));
-          eight = i16x8.sub(eight, i16x8.shl(high, 8));
-        }
-        sums = i32x4.add(sums, Steps.write(isShorts, at, stride, eight));
-      }
-      Steps.writeEnds(arithmetic, start, at, sums, offset, step * unit);
-      if (split)
-        Steps.writeEnds(arithmetic, start + toHighPlane, at + toHighPlane, highSums, offset, step * unit * 256);
-    }
-  }
+  const isShorts = job.arithmetic === Arithmetic.Shorts;
+  if (job.encoding === Encoding.Int16) {
+    if (isShorts) encodeAs<Shorts, Dithered>(job, index, firstBlock, count, values, steps, stepColumns, xUnit);
+    else encodeAs<Bytes, Dithered>(job, index, firstBlock, count, values, steps, stepColumns, xUnit);
+  } else if (isShorts) encodeAs<Shorts, Whole>(job, index, firstBlock, count, values, steps, stepColumns, xUnit);
+  else encodeAs<Bytes, Whole>(job, index, firstBlock, count, values, steps, stepColumns, xUnit);
 }
 
 /** Writes `count` blocks with `stride` bytes from one value to the next. Unless interleaved, quads go as 0 2 1 3. */

@@ -27,8 +27,15 @@ function moveSums(to: usize, from: usize, bytes: u32): void {
   }
 }
 
-function addExpanded<M extends Multiplier>(
+/** The blocks to expand at a time. */
+export function stretchOf<M extends Multiplier>(): u32 {
+  return (EXPANDED_STEPS * changetype<M>(0).columns()) / BLOCK;
+}
+
+/** `expandedRows` for rows `row` to `rows` of those at `x` and `sums`. */
+export function addExpanded<M extends Multiplier>(
   job: Product,
+  row: u32,
   rows: u32,
   strip: Strip,
   first: u32,
@@ -37,7 +44,7 @@ function addExpanded<M extends Multiplier>(
   x: usize,
   sums: usize,
 ): void {
-  for (let row: u32 = 0; row < rows; row += INTERLEAVED) {
+  for (; row < rows; row += INTERLEAVED) {
     expandedRows<M>(rows - row, strip, first, groups, w, x + row * job.operandBytes, sums + row * SUM_BYTES);
   }
 }
@@ -54,7 +61,7 @@ function sumPanels<M extends Multiplier>(
 ): void {
   const expanded = changetype<usize>(strip.partner);
   const columns = changetype<M>(0).columns();
-  const stretch = (EXPANDED_STEPS * columns) / BLOCK;
+  const stretch = stretchOf<M>();
   const sumBytes = panels * rows * SUM_BYTES;
   const hasSpans = job.weights.blocks > <u32>SPAN_BLOCKS;
   if (hasSpans) clear(sums + TO_PAST_SUMS, sumBytes);
@@ -72,11 +79,11 @@ function sumPanels<M extends Multiplier>(
       }
       const panelSums = sums + panel * rows * SUM_BYTES;
       let halved = job.checksPairs !== 0 ? halveLargeBlocks(strip, expanded, EXPANDED_BYTES) : 0;
-      addExpanded<M>(job, rows, strip, 0, columns === 1 ? blocks : strip.groups, expanded, x, panelSums);
+      addExpanded<M>(job, 0, rows, strip, 0, columns === 1 ? blocks : strip.groups, expanded, x, panelSums);
       for (; halved !== 0; halved &= halved - 1) {
         const first = ctz(halved);
         const rest = expanded + EXPANDED_BYTES + first * BYTE_BLOCK_BYTES;
-        addExpanded<M>(job, rows, strip, first, 1, rest, Operands.address(job, firstRow, block + first), panelSums);
+        addExpanded<M>(job, 0, rows, strip, first, 1, rest, Operands.address(job, firstRow, block + first), panelSums);
       }
     }
   }

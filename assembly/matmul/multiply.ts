@@ -1,13 +1,14 @@
 // One tile of a product: some rows of X times some panels of W.
 
-import { Arithmetic, BLOCK, PANEL, Product } from "../abi";
-import { Bf16, clear, copy, Simd } from "../simd";
+import { Arithmetic, BLOCK, Product } from "../abi";
+import { clear, Simd } from "../simd";
 import { sumDirectly } from "./direct";
 import { sumExpanded } from "./expanded";
 import { COLUMN_BYTES, expandFloats } from "./floats";
 import { BytePairs, Bytes, Floats, Multiplier, Shorts } from "./multipliers";
 import { RowReport } from "./operands";
 import { Panels, SUM_BYTES, TO_SUMS } from "./panels";
+import { writeRow } from "./results";
 import { Strip } from "./strip";
 
 function sum<M extends Multiplier>(
@@ -37,36 +38,6 @@ function addOutliers(job: Product, report: RowReport, panel: u32, sums: usize, s
     }
     v128.store(sums, a);
     v128.store(sums, b, 16);
-  }
-}
-
-/** Writes one row's share of Y. Its sums for each panel are `stride` bytes apart. */
-function writeRow(job: Product, index: u32, firstPanel: u32, panels: u32, sums: usize, stride: u32): void {
-  const valueBytes = job.y.blockBytes / BLOCK;
-  const rowStart = job.y.origin + load<u32>(job.rowList + index * 4) * job.y.rowBytes;
-  const rowEnd = rowStart + job.y.rowBytes;
-  const bias = job.bias;
-  const planes = job.planes;
-  for (let column = firstPanel * PANEL; panels > 0; panels--, column += PANEL, sums += stride) {
-    let a = v128.load(sums);
-    let b = v128.load(sums, 16);
-    if (planes > 1) {
-      a = f32x4.add(a, v128.load(sums, 32));
-      b = f32x4.add(b, v128.load(sums, 48));
-    }
-    if (bias !== 0) {
-      a = f32x4.add(a, v128.load(bias + column * 4));
-      b = f32x4.add(b, v128.load(bias + column * 4, 16));
-    }
-    const y = rowStart + column * valueBytes;
-    const to = y + PANEL * valueBytes <= rowEnd ? y : sums;
-    if (valueBytes === 4) {
-      v128.store(to, Simd.canonical(a));
-      v128.store(to, Simd.canonical(b), 16);
-    } else {
-      v128.store(to, Bf16.narrow(a, b));
-    }
-    if (to !== y) copy(y, to, rowEnd - y);
   }
 }
 

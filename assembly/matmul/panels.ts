@@ -1,7 +1,7 @@
 // A product's weights as panels of eight rows, and where a thread keeps their sums.
 
 import { Matrix, PANEL, Product } from "../abi";
-import { needsNoStaging, openStrip, openUnstagedStrip } from "./stage";
+import { openStrip, Stage } from "./stage";
 import { STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
 /**
@@ -26,16 +26,16 @@ export class Panels {
   }
 
   /** Sets a strip to `blocks` of a panel, from `block` on. */
-  static open(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32, group: u32): void {
+  @inline static open(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32, group: u32): void {
     strip.care = job.care;
     openStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, blocks, group);
   }
 
-  /** The same for the direct kernels of integers, with as many blocks as can be taken at once. */
-  static openDirect(strip: Strip, job: Product, panel: u32, block: u32): void {
-    const left = job.weights.blocks - block;
-    if (needsNoStaging(job.weights, job.group))
-      openUnstagedStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, left);
+  /** The same for the direct kernels of integers, with as many blocks as can be taken at once, up to `most`. */
+  @inline static openDirect(strip: Strip, job: Product, panel: u32, block: u32, most: u32): void {
+    const left = min(most, job.weights.blocks - block);
+    if (Stage.isNeedless(job.weights, job.group))
+      Stage.openUnstaged(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, left);
     else Panels.open(strip, job, panel, block, min(STRIP_BLOCKS, left), job.group);
   }
 }

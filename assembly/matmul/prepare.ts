@@ -2,13 +2,13 @@
 //
 // A row is read from block `first` on of `coded`, or of the job's values if that is null.
 
-import { BLOCK, Care, CHUNK_BLOCKS, Encoding, Matrix, Product, Rounding } from "../abi";
+import { BLOCK, Care, CHUNK_BLOCKS, Encoding, Matrix, Product } from "../abi";
 import { Chunk, decodeUnscaled } from "../chunk";
 import { clear, copy, largestMagnitude, Simd } from "../simd";
 import { chooseSteps, encodeFloats, encodeIntegers } from "./encode";
 import { Operands, RowReport } from "./operands";
 import { assessBlocks, riskLimit } from "./outliers";
-import { quantizeRow, readActivations } from "./source";
+import { firstBlockOf, readActivations, sourceOf } from "./source";
 
 // The fast kernels multiply by the weights' scale last. That cannot overflow or underflow early while a row's largest
 // magnitude, or scale, is between these: the bits of 2^-90 and 2^100.
@@ -108,10 +108,8 @@ function prepareCodes(job: Product, index: u32, coded: Matrix, first: u32, chunk
 export function prepare(job: Product, tile: u32, scratch: usize): void {
   const firstIndex = tile * job.prepareRows;
   for (let index = firstIndex; index < min(firstIndex + job.prepareRows, job.count); index++) {
-    const row = load<u32>(job.rowList + index * 4);
-    const isRounded = job.rounding === Rounding.Format;
-    const coded = isRounded ? quantizeRow(job, tile, row, scratch) : job.coded;
-    const first = isRounded ? 0 : (job.firstCodedRow + row) * job.weights.blocks;
+    const coded = sourceOf(job, tile, index, scratch);
+    const first = firstBlockOf(job, index);
     const report = RowReport.of(job, index);
     report.outliers = 0;
     report.xScale = job.weights.codec.gain;

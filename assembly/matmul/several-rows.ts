@@ -1,5 +1,5 @@
 // A strip times up to four interleaved operand rows, with the sums in eight registers. The weights are read from an
-// expanded buffer, whatever their type, or as integers may be decoded on the way.
+// expanded buffer, whatever their type, or as integers may be decoded on the way, and kept in that buffer for more rows.
 
 import { BLOCK } from "../abi";
 import { LOW_BYTES } from "../constants";
@@ -8,7 +8,7 @@ import { withIntegerDecoder } from "../decoders/dispatch";
 import { E2m1Decoder as AnyDecoder } from "../decoders/integers";
 import { Packing } from "../elements/packing";
 import { Layout } from "../layout";
-import { Four, One, Three, Two } from "../row-counts";
+import { Four, More, One, Three, Two } from "../row-counts";
 import { Simd } from "../simd";
 import { Integers } from "./integers";
 import { Multiplier, Ones, Sums } from "./multipliers";
@@ -29,9 +29,19 @@ class Rows {
     );
   }
 
-  /** If `decodes`, `w` is the strip's first octet. If not, it is the buffer, and D is unused. */
+  @inline static keep(keeps: bool, at: usize, first: v128, toSecond: u32, second: v128): void {
+    if (!keeps) return;
+    v128.store(at, first);
+    v128.store(at + toSecond, second);
+  }
+
+  /**
+   * If `decodes`, `w` is the strip's first octet. If not, it is the buffer, and D is unused. If `keeps`, the weights are
+   * left as `expandIntegers` leaves them, in the strip's partner, and the scales are left staged.
+   */
   @inline static run<D extends IntegerDecoder, M extends Multiplier, S>(
     decodes: bool,
+    keeps: bool,
     rows: i32,
     strip: Strip,
     groups: u32,
@@ -52,6 +62,8 @@ class Rows {
     const nibbles = decodes ? Packing.nibbleMask() : zero;
     const lowBytes = v128.load32_splat(LOW_BYTES);
     const heldOnes = decodes || isFloats ? zero : Ones.load();
+    let kept = changetype<usize>(strip.partner);
+    let keptScales = strip.scales;
     do {
       let a0 = isFloats ? zero : v128.load32_splat(x);
       let a1 = isFloats || rows < 2 ? zero : v128.load32_splat(x, 4);
@@ -71,6 +83,7 @@ class Rows {
           bytes = Integers.bytes<D>(0, 0, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table);
           even = Simd.widenBytes(bytes, lowBytes, 0);
           odd = Simd.widenBytes(bytes, lowBytes, 1);
+          Rows.keep(keeps, kept, even, 32, odd);
           a0 = Rows.twoSteps<M>(x, 0, 0, even, odd, a0);
           if (rows > 1) a1 = Rows.twoSteps<M>(x, 0, 1, even, odd, a1);
           if (rows > 2) a2 = Rows.twoSteps<M>(x, 0, 2, even, odd, a2);
@@ -80,6 +93,7 @@ class Rows {
           bytes = Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table);
           even = Simd.widenBytes(bytes, lowBytes, 0);
           odd = Simd.widenBytes(bytes, lowBytes, 1);
+          Rows.keep(keeps, kept + 16, even, 32, odd);
           b0 = Rows.twoSteps<M>(x, 0, 0, even, odd, b0);
           if (rows > 1) b1 = Rows.twoSteps<M>(x, 0, 1, even, odd, b1);
           if (rows > 2) b2 = Rows.twoSteps<M>(x, 0, 2, even, odd, b2);
@@ -88,6 +102,7 @@ class Rows {
           bytes = Integers.bytes<D>(0, 1, Packing.word(bits, w, 0), w, toDoublings, extra, nibbles, table);
           even = Simd.widenBytes(bytes, lowBytes, 0);
           odd = Simd.widenBytes(bytes, lowBytes, 1);
+          Rows.keep(keeps, kept + 64, even, 32, odd);
           a0 = Rows.twoSteps<M>(x, 1, 0, even, odd, a0);
           if (rows > 1) a1 = Rows.twoSteps<M>(x, 1, 1, even, odd, a1);
           if (rows > 2) a2 = Rows.twoSteps<M>(x, 1, 2, even, odd, a2);
@@ -96,11 +111,13 @@ class Rows {
           bytes = Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table);
           even = Simd.widenBytes(bytes, lowBytes, 0);
           odd = Simd.widenBytes(bytes, lowBytes, 1);
+          Rows.keep(keeps, kept + 80, even, 32, odd);
           b0 = Rows.twoSteps<M>(x, 1, 0, even, odd, b0);
           if (rows > 1) b1 = Rows.twoSteps<M>(x, 1, 1, even, odd, b1);
           if (rows > 2) b2 = Rows.twoSteps<M>(x, 1, 2, even, odd, b2);
           if (rows > 3) b3 = Rows.twoSteps<M>(x, 1, 3, even, odd, b3);
           x += 4 * X_STEP;
+          kept += 128;
           w += Layout.octetBytes(bits);
           continue;
         }
@@ -110,6 +127,7 @@ class Rows {
         let b = decodes
           ? Integers.bytes<D>(1, 0, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table)
           : v128.load(w, 16);
+        Rows.keep(keeps, kept, a, 16, b);
         let step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
         b0 = multiplier.step(step, b, b0);
@@ -138,6 +156,7 @@ class Rows {
         b = decodes
           ? Integers.bytes<D>(1, 1, Packing.word(bits, w, 1), w, toDoublings, extra, nibbles, table)
           : v128.load(w, 48);
+        Rows.keep(keeps, kept + 32, a, 16, b);
         step = v128.load32_splat(x);
         a0 = multiplier.step(step, a, a0);
         b0 = multiplier.step(step, b, b0);
@@ -157,6 +176,7 @@ class Rows {
           b3 = multiplier.step(step, b, b3);
         }
         x += X_STEP;
+        kept += 64;
         w += <u32>(decodes ? Layout.octetBytes(bits) : 64);
       } while (x !== end);
 
@@ -165,6 +185,8 @@ class Rows {
       const scalesA = isFloats ? zero : StripScales.half<S>(strip, scales, 0, loaded);
       const scalesB = isFloats ? zero : StripScales.half<S>(strip, scales, 1, loaded);
       scales += StripScales.groupBytes<S>();
+      Rows.keep(keeps, keptScales, scalesA, 16, scalesB);
+      keptScales += SCALES_BYTES;
       Sums.add<M>(sums, a0, b0, ones, isFloats ? zero : v128.load32_splat(x), scalesA, scalesB);
       if (rows > 1) Sums.add<M>(sums + 32, a1, b1, ones, isFloats ? zero : v128.load32_splat(x, 4), scalesA, scalesB);
       if (rows > 2) Sums.add<M>(sums + 64, a2, b2, ones, isFloats ? zero : v128.load32_splat(x, 8), scalesA, scalesB);
@@ -182,7 +204,7 @@ function expandedRowsOf<M extends Multiplier, Count>(
   x: usize,
   sums: usize,
 ): void {
-  Rows.run<AnyDecoder, M, Staged>(false, changetype<Count>(0).rows(), strip, groups, scales, w, x, sums);
+  Rows.run<AnyDecoder, M, Staged>(false, false, changetype<Count>(0).rows(), strip, groups, scales, w, x, sums);
 }
 
 function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, S, Count>(
@@ -192,6 +214,7 @@ function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, S, Count>(
 ): void {
   Rows.run<D, M, S>(
     true,
+    changetype<Count>(0).rows() > 4,
     changetype<Count>(0).rows(),
     strip,
     strip.groups,
@@ -229,14 +252,15 @@ class Stored<M extends Multiplier> {
   }
 
   runWith<D extends IntegerDecoder, S>(strip: Strip, x: usize, sums: usize, rows: u32): void {
-    if (rows >= 4) storedRowsOf<D, M, S, Four>(strip, x, sums);
+    if (rows > 4) storedRowsOf<D, M, S, More>(strip, x, sums);
+    else if (rows === 4) storedRowsOf<D, M, S, Four>(strip, x, sums);
     else if (rows === 3) storedRowsOf<D, M, S, Three>(strip, x, sums);
     else if (rows === 2) storedRowsOf<D, M, S, Two>(strip, x, sums);
     else storedRowsOf<D, M, S, One>(strip, x, sums);
   }
 }
 
-/** The same for rows of integers and a strip as it is stored. */
+/** The same for rows of integers and a strip as it is stored. With over four `rows`, it is left expanded for the rest. */
 export function storedRows<M extends Multiplier>(rows: u32, strip: Strip, x: usize, sums: usize): void {
   withIntegerDecoder<Stored<M>>(strip, x, sums, rows);
 }

@@ -1,4 +1,4 @@
-// Where `prepare` gets one row of X from.
+// Where one listed row of X comes from.
 
 import { BLOCK, Matrix, Product, Rounding, Rows, ScaleRule, Scaling, Walk } from "../abi";
 import { CHUNK_BYTES, Chunk, decodeBlocks } from "../chunk";
@@ -14,9 +14,11 @@ const TO_ROWS = TO_MATRIX + offsetof<Matrix>();
 const TO_WALK = TO_ROWS + offsetof<Rows>();
 const TO_RESULT = (TO_WALK + offsetof<Walk>() + 7) & ~7;
 const TO_SUMS = TO_RESULT + 8;
+/** The scratch memory that a row needs while it is read. */
+export const SOURCE_BYTES = TO_SUMS;
 
 /** Quantizes a row of X, as a tensor of its own, into the room that `tile` has for it. */
-export function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): Matrix {
+function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): Matrix {
   const matrix = changetype<Matrix>(scratch + TO_MATRIX);
   copy(scratch + TO_MATRIX, changetype<usize>(job.coded), offsetof<Matrix>());
   matrix.elements += tile * job.codedBytes;
@@ -45,6 +47,18 @@ export function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): 
   if (matrix.scaling === Scaling.f32 && job.rule === ScaleRule.search) walk<Weigh>(plan, 0, scratch);
   walk<Quantize>(plan, 0, scratch);
   return matrix;
+}
+
+/** The matrix that holds a listed row, or null if the job's values do. */
+export function sourceOf(job: Product, tile: u32, index: u32, scratch: usize): Matrix {
+  if (job.rounding !== Rounding.Format) return job.coded;
+  return quantizeRow(job, tile, load<u32>(job.rowList + index * 4), scratch);
+}
+
+/** Where the row begins in that. */
+export function firstBlockOf(job: Product, index: u32): u32 {
+  if (job.rounding === Rounding.Format) return 0;
+  return (job.firstCodedRow + load<u32>(job.rowList + index * 4)) * job.weights.blocks;
 }
 
 /** Up to a chunk of activations as the mode sees them. They are blocks of `coded`, or of the job's values if it is null. */

@@ -14,6 +14,19 @@ export function gatherSlots(matrix: Matrix, tile: u32, blocks: u32, step: u32, t
     const first = (tile - panel * matrix.blocks) * BLOCK;
     const column = first & ~(step - 1);
     const count = (first + blocks * BLOCK - column + step - 1) >> ctz(step);
+    // With one cell to a row, a panel's cells are already in order.
+    if (
+      matrix.cellsAcross === 1 &&
+      matrix.cellRows === 1 &&
+      matrix.firstRow + panel * PANEL + PANEL - 1 <= matrix.lastRow
+    ) {
+      const cells = Grid.row(matrix, panel * PANEL);
+      for (const end = to + count * SCALES_BYTES; to !== end; to += SCALES_BYTES) {
+        v128.store(to, v128.load(cells));
+        v128.store(to, v128.load(cells, 16), 16);
+      }
+      return;
+    }
     gatherCells(matrix, panel * PANEL, column, step, count, to);
     gatherCells(matrix, panel * PANEL + 4, column, step, count, to + 16);
     return;

@@ -14,31 +14,46 @@ function repeatScales(scales: usize, blocks: u32): void {
   }
 }
 
-function setTiles(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
-  strip.codec = matrix.codec;
-  strip.begin = Layout.elements(matrix, tile);
-  strip.end = Layout.elements(matrix, tile + blocks);
-  strip.blocks = blocks;
-  strip.group = group;
-  strip.unstaged = Scaling.none;
-}
+export class Stage {
+  @inline static setTiles(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
+    strip.codec = matrix.codec;
+    strip.begin = Layout.elements(matrix, tile);
+    strip.end = Layout.elements(matrix, tile + blocks);
+    strip.blocks = blocks;
+    strip.group = group;
+    strip.unstaged = Scaling.none;
+  }
 
-/** Whether the direct kernels of integers can decode a matrix's scales as it goes, which hides the wait for them. */
-export function needsNoStaging(matrix: Matrix, group: u32): bool {
-  const bits = matrix.codec.bits;
-  const scaling = matrix.scaling;
-  if (group !== matrix.group) return false;
-  return (
-    scaling === Scaling.e8m0 || (scaling === Scaling.e4m3 && bits === 4) || (scaling === Scaling.f16 && bits === 8)
-  );
-}
+  /** Whether the direct kernels of integers can decode a matrix's scales as they go, which hides the wait for them. */
+  @inline static isNeedless(matrix: Matrix, group: u32): bool {
+    const bits = matrix.codec.bits;
+    const scaling = matrix.scaling;
+    if (group !== matrix.group) return false;
+    return (
+      scaling === Scaling.e8m0 || (scaling === Scaling.e4m3 && bits === 4) || (scaling === Scaling.f16 && bits === 8)
+    );
+  }
 
-/** `openStrip` for such a matrix and those kernels. The strip may be of any length. */
-export function openUnstagedStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32): void {
-  setTiles(strip, matrix, tile, blocks, matrix.group);
-  strip.unstaged = matrix.scaling;
-  strip.codes = Layout.scales(matrix, tile);
-  strip.tensorScale = matrix.tensorScale;
+  /** `openStrip` for such a matrix and those kernels. The strip may be of any length. */
+  @inline static openUnstaged(strip: Strip, matrix: Matrix, tile: u32, blocks: u32): void {
+    Stage.setTiles(strip, matrix, tile, blocks, matrix.group);
+    strip.unstaged = matrix.scaling;
+    strip.codes = Layout.scales(matrix, tile);
+    strip.tensorScale = matrix.tensorScale;
+  }
+
+  /** The scale codes of a panel. */
+  @inline static codeBytes(matrix: Matrix): u32 {
+    return matrix.blocks * PANEL * Layout.scaleBytes(matrix.scaling);
+  }
+
+  /** Sets an unstaged strip of a whole panel to the next. */
+  @inline static moveOn(strip: Strip, codeBytes: u32): void {
+    const end = strip.end;
+    strip.end = 2 * end - strip.begin;
+    strip.begin = end;
+    strip.codes += codeBytes;
+  }
 }
 
 /**
@@ -46,7 +61,7 @@ export function openUnstagedStrip(strip: Strip, matrix: Matrix, tile: u32, block
  * binary32 grid it may be any power of two up to the matrix's, and for a vector up to 32.
  */
 export function openStrip(strip: Strip, matrix: Matrix, tile: u32, blocks: u32, group: u32): void {
-  setTiles(strip, matrix, tile, blocks, group);
+  Stage.setTiles(strip, matrix, tile, blocks, group);
   if (matrix.scaling === Scaling.none) return;
   if (matrix.scaling === Scaling.f32) {
     gatherSlots(matrix, tile, blocks, group, strip.scales);

@@ -37,7 +37,7 @@ export class StripScales {
   }
 }
 
-/** Calls K's `runWith<D, S>`. Only the pairs that `needsNoStaging` allows are compiled. */
+/** Calls K's `runWith<D, S>`. Only the pairs that `Stage.isNeedless` allows are compiled. */
 export function withScales<K, D extends Decoder>(strip: Strip, x: usize, sums: usize, argument: u32): void {
   const kernel = changetype<K>(0);
   const isHif4 = changetype<D>(0).bits() === 4 && isDefined(changetype<D>(0).factors);

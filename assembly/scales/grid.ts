@@ -27,7 +27,9 @@ export class Segment {
 export class Grid {
   /** The cells over a row. */
   @inline static row(matrix: Matrix, row: u32): usize {
-    return matrix.scales + (min(matrix.firstRow + row, matrix.lastRow) / matrix.cellRows) * matrix.cellsAcross * 4;
+    row = min(matrix.firstRow + row, matrix.lastRow);
+    if (matrix.cellRows > 1) row /= matrix.cellRows;
+    return matrix.scales + row * matrix.cellsAcross * 4;
   }
 }
 

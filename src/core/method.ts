@@ -40,7 +40,9 @@ export const EXACT: Method = {
   lifts: false,
   checksPairs: false,
 };
-const MOST_DIRECT_BYTE_ROWS = 8;
+const MOST_DIRECT_BYTE_ROWS = 64;
+/** With more rows of bytes, it pays to check the weights so that `BytePairs` can sum whole blocks. */
+const MOST_UNCHECKED_ROWS = 8;
 const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
 const LIFTED_FLOATS: Method = { ...DIRECT_FLOATS, lifts: true };
 
@@ -49,15 +51,27 @@ function needsLift({ element }: Format): boolean {
   return decodingOf(element).quickGain > 1;
 }
 
+/** Such weights are multiplied row by row, with no operands made of `x` (assembly/matmul/few-weight-rows.ts). */
+export function hasNoPanel({ rows }: MatrixLayout): boolean {
+  return rows < PANEL;
+}
+
 export function careFor(matrix: StoredMatrix): number {
   if (matrix.hasSpecials) return Care.Full;
   if (!needsLift(matrix.layout.format)) return Care.Normalized;
   return matrix.storage.runtime.hasQuickSubnormals ? Care.Quick : Care.Normalized;
 }
 
-function floatMethod(m: number, { layout }: StoredMatrix): Method {
+/** Each row decodes the weights anew. For BF16, and for binary32 that need not be rounded, that is only a load. */
+function mostDirectFloatRows({ name }: Format, treatment: Treatment): number {
+  if (name === "f32" && treatment !== "bf16") return 16;
+  return name === "bf16" ? 7 : 2;
+}
+
+function floatMethod(treatment: Treatment, m: number, { layout }: StoredMatrix): Method {
   // The direct kernel takes a row in one span, and whole octets under each scale.
-  if (m > 2 || layout.blocks > SPAN_BLOCKS || layout.group < 8) return EXACT;
+  if (m > mostDirectFloatRows(layout.format, treatment) || layout.blocks > SPAN_BLOCKS || layout.group < 8)
+    return EXACT;
   return needsLift(layout.format) ? LIFTED_FLOATS : DIRECT_FLOATS;
 }
 
@@ -80,20 +94,20 @@ function byteArithmetic(
   if (int8 === Arithmetic.Bytes || span >= group) return { arithmetic: int8, group, checksPairs: false };
   if (pairSpan(128, largest) === 0) return undefined;
   // Real weights are seldom all large. Where they are expanded, that is checked; elsewhere the groups are halved.
-  const checksPairs = rows > MOST_DIRECT_BYTE_ROWS;
+  const checksPairs = rows > MOST_UNCHECKED_ROWS;
   return { arithmetic: int8, group: checksPairs ? group : span, checksPairs };
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
   const { format, hasNorms, blocks } = weights.layout;
   // Only `EXACT` rounds subnormal weights rightly.
-  if (weights.hasExtremeScales) return EXACT;
+  if (weights.hasExtremeScales || hasNoPanel(weights.layout)) return EXACT;
   const coded = typeof treatment === "string" || !hasByteIntegers(treatment.element) ? undefined : treatment;
   let encoding: number = coded ? Encoding.Codes : Encoding.Int16;
   if (treatment === "int8") encoding = Encoding.Int8;
   const is16Bit = encoding === Encoding.Int16;
   if (!hasIntegers(format) || treatment === "f32" || treatment === "bf16" || (is16Bit && !hasNorms)) {
-    return floatMethod(m, weights);
+    return floatMethod(treatment, m, weights);
   }
 
   const widestGroup = Math.min(weights.layout.group, coded?.block ?? BLOCK);
@@ -104,11 +118,11 @@ export function chooseMethod(treatment: Treatment, m: number, weights: StoredMat
   const prefersShorts = mostPlaneRows < Infinity;
   if (is16Bit && prefersShorts && (m > mostPlaneRows || bytes?.group !== widestGroup)) bytes = undefined;
   const isFactored = decodingOf(format.element).integers?.isFactored;
-  if (!bytes && !prefersShorts && isFactored) return floatMethod(m, weights);
+  if (!bytes && !prefersShorts && isFactored) return floatMethod(treatment, m, weights);
   const kernel = bytes ?? { arithmetic: Arithmetic.Shorts, group: widestGroup, checksPairs: false };
   const planes = is16Bit && bytes ? 2 : 1;
   const mostDirectRows = bytes ? MOST_DIRECT_BYTE_ROWS : isFactored ? 1 : mostDirectShortRows;
-  const direct = blocks <= SPAN_BLOCKS && m * planes <= mostDirectRows;
+  const direct = blocks <= SPAN_BLOCKS && m * planes <= mostDirectRows && !kernel.checksPairs;
   return { ...kernel, encoding, planes, direct, lifts: false };
 }
 
@@ -133,6 +147,9 @@ const AMPLE_TILE_WORK = 2 ** 19;
 const MOST_TILE_WORK = 2 ** 22;
 /** However much work that makes, this many panels share each stretch of operands that is fetched. */
 const PANELS_PER_FETCH = 10;
+/** Tiles of fewer panels than this cannot be made even, and those of fewer rows are slowed by decoding. */
+const PANELS_PER_SHARE = 2;
+const LEAST_SHARED_ROWS = 8;
 /** Except in an async call, which can pause or end only between tiles. */
 const MOST_ASYNC_TILE_WORK = 2 ** 25;
 /** Weights in a tile of `measureColumns`, unless one block of each row is more. */
@@ -160,9 +177,21 @@ export function chooseTiling(method: Method, m: number, weights: StoredMatrix, i
   const { threads } = weights.storage.runtime.pool;
   const k = weights.layout.blocks * BLOCK;
   const panels = Math.ceil(weights.layout.rows / PANEL);
-  // Rows are interleaved in fours, which neither kind of tile splits.
-  const tileRows = m <= TILE_ROWS ? m : 4 * Math.ceil(m / Math.ceil(m / TILE_ROWS) / 4);
-  const prepareRows = 4 * Math.ceil(2048 / k);
+  // Rows are interleaved in fours, which neither kind of tile splits. Too few panels to share out are made up for by rows.
+  const wanted = tilesForBalance(panels * PANEL * k * m, threads);
+  const rowParts = Math.min(
+    Math.ceil((wanted * PANELS_PER_SHARE) / panels),
+    wanted,
+    threads,
+    Math.floor(m / LEAST_SHARED_ROWS),
+  );
+  const parts = Math.max(Math.ceil(m / TILE_ROWS), rowParts);
+  const tileRows = parts === 1 ? m : 4 * Math.ceil(m / parts / 4);
+  const leastRows = 4 * Math.ceil(2048 / k);
+  // With no panel, these tiles are the whole job, and each decodes the weights.
+  const prepareRows = hasNoPanel(weights.layout)
+    ? Math.min(Math.ceil(m / Math.min(wanted, threads)), 16 * leastRows)
+    : leastRows;
 
   const panelWork = PANEL * k * tileRows;
   // The first tile has up to twice the average, and two panels more (`tileStart` in assembly/matmul/multiply.ts).

@@ -21,6 +21,7 @@ import {
   chooseMethod,
   chooseTiling,
   EXACT,
+  hasNoPanel,
   type Method,
   normBlocksFor,
   operandBytes,
@@ -75,7 +76,10 @@ export function* recordFor(frame: Frame, { weights, treatment }: Operation, isSt
   const matrix = weights.describe(frame);
   return {
     weights: matrix,
-    lastPanel: weights.layout.rows % PANEL === 0 ? 0 : yield* gatherLastPanel(frame, weights, matrix),
+    lastPanel:
+      weights.layout.rows % PANEL === 0 || hasNoPanel(weights.layout)
+        ? 0
+        : yield* gatherLastPanel(frame, weights, matrix),
     columnNorms: weights.address + weights.layout.codeBytes,
     coded: 0,
     codedBytes: 0,
@@ -132,7 +136,7 @@ function describePass(
     record.coded = layout.describe(frame, frame.reserve(tiling.prepareTiles * layout.bytes), 1);
     record.codedBytes = layout.bytes;
   }
-  record.operandBytes = operandBytes(method, blocks);
+  record.operandBytes = hasNoPanel(weights.layout) ? 0 : operandBytes(method, blocks);
   // Operand rows may be interleaved in fours.
   record.operands = frame.reserve(4 * Math.ceil((rows.length * method.planes) / 4) * record.operandBytes);
   // With more outliers than this, the whole row is faster in binary32.
@@ -169,6 +173,16 @@ function* runPass(
     meanwhile,
   });
 
+  if (hasNoPanel(weights.layout)) {
+    yield job(
+      "multiplyFewRows",
+      tiling.prepareTiles,
+      (rows.length + PANEL) * k * VALUE_WORK,
+      rows.length / m,
+      meanwhile,
+    );
+    return [];
+  }
   if (method.encoding === Encoding.Int16 && !weights.hasMeasuredNorms) {
     yield job("measureColumns", Math.ceil(blocks / record.normBlocks), n * k * VALUE_WORK);
     weights.markNormsMeasured();

@@ -18,16 +18,24 @@ export interface ProductRequest extends Operation {
   readonly isOutFresh: boolean;
 }
 
-/** The working memory that a slab aims at. `TILE_ROWS` long rows may take all that the arena allows. */
+/** The working memory that a slab aims at. A few long rows may take all that the arena allows. */
 const SLAB_BYTES = 2 ** 22;
+/** Weights with a side shorter than this spend more on moving `x` or `y` than on being decoded for more slabs. */
+const NARROW = 256;
+const NARROW_SLAB_ROWS = 32;
 const PAGE_BYTES = 4096;
-/** Values of a new `out` whose pages the caller can fetch in a few milliseconds. */
-const MOST_ASYNC_TOUCHED = 2 ** 21;
+/** Of the caller's chores, the pieces that an async call does beside a job. */
+const MOST_ASYNC_PIECES = 8;
 
-function slabRows(m: number, { rows, blocks }: MatrixLayout, mostBytes: number): number {
-  const rowBytes = 4 * rows + 10 * blocks * BLOCK;
-  const [usual, most] = [SLAB_BYTES, mostBytes].map((bytes) => Math.floor(bytes / rowBytes));
-  const limit = Math.max(1, Math.min(most, TILE_ROWS * Math.max(1, Math.floor(usual / TILE_ROWS))));
+/** Working memory for each row of `x`. */
+function rowBytesFor({ rows, blocks }: MatrixLayout): number {
+  return 4 * rows + 10 * blocks * BLOCK;
+}
+
+function slabRows(m: number, layout: MatrixLayout, mostBytes: number): number {
+  const [usual, most] = [SLAB_BYTES, mostBytes].map((bytes) => Math.floor(bytes / rowBytesFor(layout)));
+  const unit = Math.min(layout.rows, layout.columns) < NARROW ? NARROW_SLAB_ROWS : TILE_ROWS;
+  const limit = Math.max(1, Math.min(most, unit * Math.max(1, Math.floor(usual / unit))));
   if (m <= limit) return m;
   const even = Math.ceil(m / Math.ceil(m / limit));
   return Math.min(limit, 4 * Math.ceil(even / 4));
@@ -48,56 +56,93 @@ function* stageBias(frame: Frame, bias: Values): Steps<number> {
   return address;
 }
 
-/** Selects rows `first` to `end` of the array in a window, and returns the address of their `Rows` record. */
-function stageRows(
-  frame: Frame,
-  window: Window,
-  valueBytes: number,
-  columns: number,
-  first: number,
-  end: number,
-): number {
-  const rowBytes = columns * valueBytes;
-  const { address } = window.moveTo(first * rowBytes, end * rowBytes);
-  return frame.put(writeRows, { origin: address, rowBytes, blockBytes: BLOCK * valueBytes });
+/** `m` rows as slabs of `rows`, which take turns in `copies` windows. */
+interface Slicing {
+  readonly m: number;
+  readonly rows: number;
+  readonly copies: number;
 }
 
-function touchPages(out: Values, begin: number, end: number): void {
-  for (let index = begin; index < end; index += PAGE_BYTES / out.BYTES_PER_ELEMENT) out[index] = 0;
-}
+/** One of the caller's arrays, so sliced. */
+class Slabs {
+  readonly #windows: Window[] = [];
+  readonly #array: Values;
+  readonly #rowBytes: number;
+  readonly #bytes: number;
+  /** The array's own length drops to 0 if it is transferred away, which must be an error. */
+  readonly #end: number;
 
-/** Up to `slab` rows of the product, from row `first` on. */
-function* runSlab(frame: Frame, record: Product, request: ProductRequest, slab: number, first: number): Steps {
-  const { x, m, weights, out } = request;
-  const { rows: n, columns: k } = weights.layout;
-  const end = Math.min(m, first + slab);
-  if (x instanceof StoredMatrix) {
-    record.firstCodedRow = first;
-  } else {
-    const input = new Window(frame, x, slab * k * x.BYTES_PER_ELEMENT);
-    record.values = stageRows(frame, input, x.BYTES_PER_ELEMENT, k, first, end);
-    yield* input.fill();
+  constructor(frame: Frame, array: Values, columns: number, { m, rows, copies }: Slicing) {
+    this.#array = array;
+    this.#rowBytes = columns * array.BYTES_PER_ELEMENT;
+    this.#bytes = rows * this.#rowBytes;
+    this.#end = m * this.#rowBytes;
+    for (let copy = 0; copy < copies; copy++) this.#windows.push(new Window(frame, array, this.#bytes));
   }
-  const output = new Window(frame, out, slab * n * out.BYTES_PER_ELEMENT);
-  record.y = stageRows(frame, output, out.BYTES_PER_ELEMENT, n, first, end);
 
-  // Page faults would otherwise fall in the copy at the end, while the workers have nothing to do.
-  const touchesEarly =
-    request.isOutFresh && weights.storage.runtime.pool.threads > 1 && out.byteLength > 16 * PAGE_BYTES;
-  const touchedEnd = request.isAsync ? Math.min(end * n, first * n + MOST_ASYNC_TOUCHED) : end * n;
-  const meanwhile = touchesEarly ? () => touchPages(out, first * n, touchedEnd) : undefined;
-  yield* runPasses(() => frame.nextInner(), record, request, end - first, meanwhile);
-  yield* output.drain();
+  windowOn(slab: number): Window {
+    const end = Math.min(this.#end, (slab + 1) * this.#bytes);
+    return this.#windows[slab % this.#windows.length].moveTo(slab * this.#bytes, end);
+  }
+
+  /** Returns the address of a slab's `Rows` record. */
+  describe(frame: Frame, slab: number): number {
+    const blockBytes = BLOCK * this.#array.BYTES_PER_ELEMENT;
+    return frame.put(writeRows, { origin: this.windowOn(slab).address, rowBytes: this.#rowBytes, blockBytes });
+  }
+}
+
+function touchPages(out: Values, first: number): Steps {
+  return inPieces(out.length - first, out.BYTES_PER_ELEMENT, (begin, end) => {
+    for (let index = begin; index < end; index += PAGE_BYTES / out.BYTES_PER_ELEMENT) out[first + index] = 0;
+  });
+}
+
+/** Runs the passes, with as much of `chores` as may be done while the workers multiply, and the rest afterwards. */
+function* runBeside(frame: Frame, record: Product, request: ProductRequest, rows: number, chores?: Steps): Steps {
+  const meanwhile = (): void => {
+    for (let left = request.isAsync ? MOST_ASYNC_PIECES : Infinity; left > 0 && !chores?.next().done; left--);
+  };
+  yield* runPasses(() => frame.nextInner(), record, request, rows, chores && meanwhile);
+  if (chores) yield* chores;
 }
 
 function* runSlabs(whole: Frame, request: ProductRequest): Steps {
-  const { x, m, weights, bias } = request;
+  const { x, m, weights, bias, out } = request;
   if (m === 0) return;
+  const { layout } = weights;
   const record = yield* recordFor(whole, request, x instanceof StoredMatrix);
   if (x instanceof StoredMatrix) record.coded = yield* x.bringTo(whole);
   if (bias) record.bias = yield* stageBias(whole, bias);
-  const slab = slabRows(m, weights.layout, whole.arena.slabBytes);
-  for (let first = 0; first < m; first += slab) yield* runSlab(whole.nextInner(), record, request, slab, first);
+
+  const { slabBytes } = whole.arena;
+  const rows = slabRows(m, layout, slabBytes);
+  const last = Math.ceil(m / rows) - 1;
+  const hasWorkers = weights.storage.runtime.pool.threads > 1;
+  // While the workers multiply one slab, the caller copies the one before it out and the one after it in.
+  const overlaps = hasWorkers && last > 0 && 2 * rows * rowBytesFor(layout) <= slabBytes;
+  const slicing = { m, rows, copies: overlaps ? 2 : 1 };
+  const input = x instanceof StoredMatrix ? undefined : new Slabs(whole, x, layout.columns, slicing);
+  const output = new Slabs(whole, out, layout.rows, slicing);
+  // Page faults would otherwise fall in a copy that the workers wait for.
+  const touchesEarly = hasWorkers && request.isOutFresh && out.byteLength > 16 * PAGE_BYTES;
+
+  function* choresBeside(slab: number): Steps {
+    if (overlaps && slab > 0) yield* output.windowOn(slab - 1).drain();
+    if (overlaps && slab < last && input) yield* input.windowOn(slab + 1).fill();
+    else if (touchesEarly && slab === last) yield* touchPages(out, slab * rows * layout.rows);
+  }
+
+  for (let slab = 0; slab <= last; slab++) {
+    const frame = whole.nextInner();
+    if (input && (slab === 0 || !overlaps)) yield* input.windowOn(slab).fill();
+    if (input) record.values = input.describe(frame, slab);
+    else record.firstCodedRow = slab * rows;
+    record.y = output.describe(frame, slab);
+    const chores = overlaps || touchesEarly ? choresBeside(slab) : undefined;
+    yield* runBeside(frame, record, request, Math.min(rows, m - slab * rows), chores);
+    if (slab === last || !overlaps) yield* output.windowOn(slab).drain();
+  }
 }
 
 export function product(request: ProductRequest): Steps {

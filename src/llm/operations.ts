@@ -4,7 +4,7 @@ import type { Treatment } from "../core/method.ts";
 import { recordFor, runPasses } from "../core/passes.ts";
 import type { StoredMatrix } from "../core/storage.ts";
 import type { Arena } from "../runtime/arena.ts";
-import { BLOCK, writeGating, writeMix, writeNorm, writeRows, writeTerm } from "../runtime/generated.ts";
+import { BLOCK, PANEL, writeGating, writeMix, writeNorm, writeRows, writeTerm } from "../runtime/generated.ts";
 import type { Job, Steps } from "../runtime/steps.ts";
 import type { KernelName } from "../runtime/tiles.ts";
 import type { Floats, Workspace } from "./workspace.ts";
@@ -17,8 +17,8 @@ export interface Linear {
 
 /** Values that take several microseconds, which is worth another thread's while. */
 const TILE_VALUES = 2 ** 13;
-/** The `work` of one of those. */
-const VALUE_WORK = 8;
+/** The `work` of one of those, which is less than that of converting one. */
+const ROW_VALUE_WORK = 8;
 
 export function tileRowsFor(columns: number): number {
   return Math.ceil(TILE_VALUES / columns);
@@ -27,7 +27,7 @@ export function tileRowsFor(columns: number): number {
 /** The job of a kernel whose record has `tileRowsFor(columns)`. */
 export function rowJob(arena: Arena, kernel: KernelName, record: number, rows: number, columns: number): Job {
   const tiles = Math.ceil(rows / tileRowsFor(columns));
-  return { arena, kernel, record, tiles, work: rows * columns * VALUE_WORK, share: 0 };
+  return { arena, kernel, record, tiles, work: rows * columns * ROW_VALUE_WORK, share: 0 };
 }
 
 /** y = x · Wᵀ + bias */
@@ -41,7 +41,7 @@ export function* multiply(space: Workspace, x: Floats, { weights, bias, treatmen
   record.y = frame.put(writeRows, { origin: place, rowBytes: y.rowBytes, blockBytes: 4 * BLOCK });
   record.bias = space.bring(bias, arena);
   const unfitRows = yield* runPasses(() => frame, record, operation, x.rows);
-  if (unfitRows > 0 || record.lastPanel !== 0) space.guards = undefined;
+  if (unfitRows > 0 || weights.layout.rows % PANEL !== 0) space.guards = undefined;
   for (let row = 0; space.guards && row < x.rows; row++) space.guards.push(record.reports + row * record.reportBytes);
   space.collect(y, arena, place);
 }

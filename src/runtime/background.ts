@@ -12,8 +12,8 @@ export interface AsyncOptions {
 
 /** How long the calling thread works before its event loop has a turn. */
 const SLICE_MILLISECONDS = 4;
-/** A job of this much `work` is over in about the time that handing it to sleeping workers and back would take. */
-const BRIEF_WORK = 2 ** 22;
+/** For each thread, the `work` of a job that takes a millisecond or so. Handing it over and back would add a tenth. */
+const BRIEF_WORK = 2 ** 24;
 
 export interface CallOptions extends AsyncOptions {
   /** In place of `BRIEF_WORK`, for a call of many jobs whose speed matters more than the event loop's. */
@@ -128,7 +128,7 @@ export class Background {
 
   /** Resolves to undefined if a worker was lost. */
   async #attempt<Result>(steps: Steps<Result>, call: Call): Promise<IteratorReturnResult<Result> | undefined> {
-    const { briefWork = BRIEF_WORK } = call.options;
+    const { briefWork = BRIEF_WORK * this.#pool.threads } = call.options;
     call.done = 0;
     try {
       for (;;) {

@@ -19,6 +19,7 @@ const WASM_KERNELS = [
   "measureColumns",
   "prepare",
   "multiply",
+  "multiplyFewRows",
   "transpose",
   "probe",
   "normalize",

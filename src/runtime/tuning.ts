@@ -13,11 +13,11 @@ export interface Tuning {
 export const TUNINGS = {
   plain: { int8: Arithmetic.Shorts, mostPlaneRows: 0, mostDirectShortRows: 3 },
   /** x86, where the engine builds the four-way byte dot product from the two-way one. */
-  bytePairs: { int8: Arithmetic.BytePairs, mostPlaneRows: 2, mostDirectShortRows: 4 },
+  bytePairs: { int8: Arithmetic.BytePairs, mostPlaneRows: 2, mostDirectShortRows: 32 },
   /** x86 with VNNI. */
-  bytes: { int8: Arithmetic.Bytes, mostPlaneRows: 4, mostDirectShortRows: 4 },
+  bytes: { int8: Arithmetic.Bytes, mostPlaneRows: 4, mostDirectShortRows: 32 },
   /** Arm, where a dot product of shorts takes three instructions. It alone never uses the two-way byte dot product. */
-  onlyBytes: { int8: Arithmetic.Bytes, mostPlaneRows: Infinity, mostDirectShortRows: 4 },
+  onlyBytes: { int8: Arithmetic.Bytes, mostPlaneRows: Infinity, mostDirectShortRows: 32 },
 } satisfies Record<string, Tuning>;
 
 /** For the relaxed build. How an engine treats operands that are out of range shows which instructions it uses. */
