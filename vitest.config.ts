@@ -19,6 +19,7 @@ export default defineConfig({
         },
       },
       folder("package"),
+      folder("page"),
       folder("runtimes", ["test/runtimes/installed.ts"]),
       folder("slow"),
       folder("large"),

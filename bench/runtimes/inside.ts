@@ -1,7 +1,8 @@
 // What runs inside each runtime: `narrowfloat bench`'s code with the peers beside it, or the checks of steadiness.
 
 import type { Peer } from "../../dist/bench/contender.js";
-import { type BenchResult, measureProducts } from "../../dist/bench/products.js";
+import type { BenchResult } from "../../dist/bench/plan.js";
+import { measureProducts } from "../../dist/bench/products.js";
 import { runtimeName } from "../../dist/runtime/host.js";
 import { liteRtInt4 } from "../peers/litert.ts";
 import { onnxruntime } from "../peers/onnxruntime.ts";

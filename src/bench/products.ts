@@ -1,51 +1,23 @@
 // What `narrowfloat bench` measures. It runs in any host.
 
+import { defaultThreads } from "../core/create.ts";
 import { hasIntegers } from "../core/layout.ts";
 import { gaussian } from "../core/random.ts";
-import { type Activations, createEngine, type EngineOptions, FORMATS, type FormatName } from "../index.ts";
+import { createEngine, FORMATS, type FormatName } from "../index.ts";
+import { runtimeName, threadObstacle } from "../runtime/host.ts";
 import { type Cell, limitOf, measureCell, shareOfLimit } from "./cell.ts";
-import type { Matrix, Peer } from "./contender.ts";
+import type { Matrix } from "./contender.ts";
 import { type Limits, measureLimits } from "./limits.ts";
 import { packOurs } from "./ours.ts";
+import type { BenchPlan, BenchReport, BenchResult, Measurement, OnProgress, ThreadsPlan } from "./plan.ts";
+import { counted } from "./wording.ts";
 
-export interface BenchPlan extends Pick<EngineOptions, "threads" | "simd"> {
-  readonly formats: readonly FormatName[];
-  /** By default `"auto"`, and `"int8"` for the formats that gain by it. */
-  readonly activations?: readonly Activations[];
-  /** N and K of the weights. */
-  readonly shapes: readonly (readonly [number, number])[];
-  /** M of the activations. */
-  readonly rows: readonly number[];
-  /** Turns that each contender takes. */
-  readonly rounds: number;
-  /** Other libraries by name, which take turns with the first format. */
-  readonly peers?: ReadonlyMap<string, Peer>;
-  readonly onProgress?: (text: string) => void;
-}
-
-export interface Measurement {
-  /** A format and a mode, or the name of a peer. */
-  readonly contender: string;
-  readonly m: number;
-  readonly n: number;
-  readonly k: number;
-  readonly multiplyAddsPerSecond: number;
-  readonly weightBytesPerSecond: number;
-  /** The limit that applies: reading for M = 1, and otherwise multiplying such operands. */
-  readonly limit: keyof Limits;
-  readonly shareOfLimit: number;
-}
-
-export interface BenchResult {
-  readonly simd: string;
-  readonly threads: number;
-  readonly notes: readonly string[];
-  /** Bytes, or multiply-adds, a second. */
-  readonly limits: Limits;
-  readonly measurements: readonly Measurement[];
-}
-
-async function measureFormat(plan: BenchPlan, format: FormatName, matrix: Matrix): Promise<Cell[]> {
+async function measureFormat(
+  plan: BenchPlan,
+  format: FormatName,
+  matrix: Matrix,
+  announce: (task: string) => void,
+): Promise<Cell[]> {
   const { n, k } = matrix;
   const engine = await createEngine({ threads: plan.threads, simd: plan.simd });
   try {
@@ -56,7 +28,7 @@ async function measureFormat(plan: BenchPlan, format: FormatName, matrix: Matrix
     if (format === plan.formats[0]) for (const [name, pack] of plan.peers ?? []) contenders.set(name, pack(matrix));
     const cells: Cell[] = [];
     for (const m of plan.rows) {
-      plan.onProgress?.(`threads ${engine.info.threads}, ${format}, ${n} x ${k}, M = ${m}`);
+      announce(`${format}, ${n} x ${k}, M = ${m}`);
       cells.push(await measureCell(contenders, matrix, m, plan.rounds));
     }
     return cells;
@@ -82,7 +54,10 @@ function measurementsOf(cell: Cell, limits: Limits): Measurement[] {
 export async function measureProducts(plan: BenchPlan): Promise<BenchResult> {
   const engine = await createEngine({ threads: plan.threads, simd: plan.simd });
   const { simd, threads, notes } = engine.info;
-  plan.onProgress?.(`threads ${threads}, the machine's limits`);
+  const tasks = 1 + plan.shapes.length * plan.formats.length * plan.rows.length;
+  let done = 0;
+  const announce = (task: string): void => plan.onProgress?.(`${counted(threads, "thread")}: ${task}`, done++ / tasks);
+  announce("the machine's limits");
   const limits = measureLimits(engine, 3 * plan.rounds);
   engine.dispose();
 
@@ -90,10 +65,21 @@ export async function measureProducts(plan: BenchPlan): Promise<BenchResult> {
   for (const [n, k] of plan.shapes) {
     const matrix = { values: gaussian(n * k, n, 0.02), n, k };
     for (const format of plan.formats) {
-      for (const cell of await measureFormat(plan, format, matrix)) measurements.push(...measurementsOf(cell, limits));
+      for (const cell of await measureFormat(plan, format, matrix, announce))
+        measurements.push(...measurementsOf(cell, limits));
     }
   }
   const { read, f32, int16, int8 } = limits;
   const perSecond = { read: 1e9 * read, f32: 1e9 * f32, int16: 1e9 * int16, int8: 1e9 * int8 };
   return { simd, threads, notes, limits: perSecond, measurements };
+}
+
+export async function measureOnThreads(plan: ThreadsPlan): Promise<BenchReport> {
+  const counts = [...new Set(plan.threads ?? [1, threadObstacle() ? 1 : defaultThreads()])];
+  const runs: BenchResult[] = [];
+  for (const threads of counts) {
+    const onProgress: OnProgress = (task, share) => plan.onProgress?.(task, (runs.length + share) / counts.length);
+    runs.push(await measureProducts({ ...plan, threads, onProgress }));
+  }
+  return { runtime: runtimeName(), runs };
 }

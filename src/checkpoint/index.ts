@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-// For its declarations of WebAssembly's types.
-import "../index.ts";
+// From the package's entry, which also brings its declarations of WebAssembly's types.
+export type { Tensor } from "../index.ts";
 
 export { type Checkpoint, type OpenOptions, openCheckpoint, type ReadOptions, type TensorInfo } from "./checkpoint.ts";
 export { type ConvertOptions, type ConvertReport, convertCheckpoint, type LayoutName } from "./convert/convert.ts";

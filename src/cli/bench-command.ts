@@ -1,15 +1,16 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { type BenchPlan, type BenchResult, type Measurement, measureProducts } from "../bench/products.ts";
+import { type BenchReport, DEFAULT_PLAN, type ThreadsPlan } from "../bench/plan.ts";
+import { measureOnThreads } from "../bench/products.ts";
+import { describeRun, measurementRows, RATE_LEGEND } from "../bench/wording.ts";
 import { checkInteger } from "../core/arguments.ts";
-import { defaultThreads, MAX_THREADS } from "../core/create.ts";
+import { MAX_THREADS } from "../core/create.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
-import { runtimeName } from "../runtime/host.ts";
 import { formatsOption, listOf, oneOf, parseCount, parseSides, simdOption } from "./options.ts";
+import { ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
-import { showProgress } from "./terminal.ts";
+import { printJson } from "./terminal.ts";
 
-interface Flags extends Omit<BenchPlan, "threads"> {
-  readonly threads?: readonly number[];
+interface Flags extends ThreadsPlan {
   readonly json?: boolean;
 }
 
@@ -32,48 +33,31 @@ function checkSizes({ shapes, rows, threads = [] }: Flags): void {
   }
 }
 
-function renderCell({ multiplyAddsPerSecond, weightBytesPerSecond, shareOfLimit }: Measurement): string {
-  const [rate, bandwidth] = [multiplyAddsPerSecond, weightBytesPerSecond].map((each) => (each / 1e9).toFixed(1));
-  return `${rate} G ${bandwidth.padStart(5)} GB/s ${(100 * shareOfLimit).toFixed(0).padStart(3)}%`;
+function render({ runtime, runs }: BenchReport, { shapes, rows }: Flags): string {
+  const parts = runs.flatMap((run) => [
+    describeRun(runtime, run),
+    ...shapes.map(([n, k]) =>
+      renderTable(
+        [`${n} x ${k}`, ...rows.map((m) => `M = ${m}`)],
+        measurementRows(run.measurements.filter((cell) => cell.n === n && cell.k === k)),
+      ),
+    ),
+  ]);
+  const notes = new Set(runs.flatMap((run) => run.notes));
+  return [...parts, [RATE_LEGEND, ...notes].join("\n")].join("\n\n");
 }
-
-function render({ simd, threads, limits, measurements }: BenchResult, { shapes, rows }: Flags): string {
-  const [read, int8, int16, f32] = [limits.read, limits.int8, limits.int16, limits.f32].map((rate) =>
-    (rate / 1e9).toFixed(1),
-  );
-  const tables = shapes.map(([n, k]) => {
-    const cells = measurements.filter((cell) => cell.n === n && cell.k === k);
-    const lines = [...new Set(cells.map(({ contender }) => contender))].map((name) => [
-      name,
-      ...cells.filter(({ contender }) => contender === name).map(renderCell),
-    ]);
-    return renderTable([`${n} x ${k}`, ...rows.map((m) => `M = ${m}`)], lines);
-  });
-  const title = `${runtimeName()}, ${simd} SIMD, ${threads} ${threads === 1 ? "thread" : "threads"}`;
-  return [`${title}. Limits: read ${read} GB/s; int8 ${int8} G, int16 ${int16} G, f32 ${f32} G`, ...tables, ""].join(
-    "\n\n",
-  );
-}
-
-const LEGEND = `G is billions of multiply-adds a second, and GB/s is of weights. The share is of the limit for reading if M = 1,
-and otherwise of that for the operands that the mode multiplies.`;
 
 async function run(flags: Flags): Promise<void> {
   checkSizes(flags);
-  const runs: BenchResult[] = [];
-  for (const threads of new Set(flags.threads ?? [1, defaultThreads()])) {
-    const result = await measureProducts({ ...flags, threads, onProgress: showProgress });
-    showProgress("");
-    if (!flags.json) process.stdout.write(render(result, flags));
-    runs.push(result);
-  }
-  const notes = new Set(runs.flatMap((result) => result.notes));
-  console.log(flags.json ? JSON.stringify({ runtime: runtimeName(), runs }, null, 2) : [LEGEND, ...notes].join("\n"));
+  const bar = new ProgressBar();
+  const report = await measureOnThreads({ ...flags, onProgress: bar.show }).finally(() => bar.stop());
+  if (flags.json) printJson(report);
+  else console.log(render(report, flags));
 }
 
 export const benchCommand: Command = new Command("bench")
   .description("measure the speed of matmul in this runtime, beside the machine's limits")
-  .addOption(formatsOption(["mxfp4", "nvfp4", "fp8-e4m3", "hif8", "bf16"]))
+  .addOption(formatsOption(DEFAULT_PLAN.formats))
   .option(
     "--activations <list>",
     "modes: auto, f32, bf16, int8 or formats (default: auto, and int8 for the integer formats)",
@@ -82,14 +66,16 @@ export const benchCommand: Command = new Command("bench")
   .addOption(
     new Option("--shapes <list>", "N and K of the weights")
       .argParser(listOf(parseShape))
-      .default([[4096, 4096]], "4096x4096"),
+      .default(DEFAULT_PLAN.shapes, DEFAULT_PLAN.shapes.map((sides) => sides.join("x")).join()),
   )
   .addOption(
-    new Option("--rows <list>", "M of the activations").argParser(listOf(parseCount)).default([1, 8, 128], "1,8,128"),
+    new Option("--rows <list>", "M of the activations")
+      .argParser(listOf(parseCount))
+      .default(DEFAULT_PLAN.rows, DEFAULT_PLAN.rows.join()),
   )
   .option("--threads <list>", "thread counts (default: 1, and the cores available up to 8)", listOf(parseCount))
   .addOption(simdOption())
-  .option("--rounds <count>", "turns that each measurement takes", parseCount, 3)
+  .option("--rounds <count>", "turns that each measurement takes", parseCount, DEFAULT_PLAN.rounds)
   .option("--json", "print JSON")
   .addHelpText(
     "after",

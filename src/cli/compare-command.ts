@@ -1,9 +1,10 @@
 import { Command } from "commander";
+import { type Comparison, compare, TIMED_ROWS } from "../bench/compare.ts";
+import { checkpointMatrices, sampleMatrices } from "../bench/matrices.ts";
+import { counted, giga, percent } from "../bench/wording.ts";
 import { openCheckpoint } from "../checkpoint/index.ts";
 import { type Block, FORMAT_NAMES, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
-import { type Comparison, compare, TIMED_ROWS } from "./compare.ts";
-import { checkpointMatrices, sampleMatrices } from "./matrices.ts";
 import {
   activationsOption,
   blockOption,
@@ -16,7 +17,7 @@ import {
   simdOption,
   threadsOption,
 } from "./options.ts";
-import { counted, ProgressBar } from "./progress.ts";
+import { ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
 
@@ -30,8 +31,6 @@ interface Flags extends EngineOptions {
 }
 
 function render({ source, matrices, values, simd, threads, activations, formats, notes }: Comparison): string {
-  const percent = (share: number): string => (Number.isFinite(share) ? `${(100 * share).toFixed(2)}%` : "overflow");
-  const giga = (rate: number): string => (rate / 1e9).toFixed(rate < 1e10 ? 2 : 1);
   const table = renderTable(
     [
       "format",
@@ -70,7 +69,7 @@ async function run(source: string | undefined, flags: Flags): Promise<void> {
     const set = checkpoint
       ? checkpointMatrices(engine, checkpoint, source as string, flags.maxValues)
       : sampleMatrices();
-    const comparing = compare(engine, set, { ...flags, onProgress: (task, share) => bar.show(task, share) });
+    const comparing = compare(engine, set, { ...flags, onProgress: bar.show });
     const comparison = await comparing.finally(() => bar.stop());
     const shown = { ...comparison, source: printable(comparison.source), notes: comparison.notes.map(printable) };
     if (flags.json) printJson(shown);

@@ -1,12 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { Command, InvalidArgumentError, Option } from "commander";
+import { counted, formatBytes, percent } from "../bench/wording.ts";
 import { isQuantized } from "../checkpoint/layouts/logical.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
 import { FORMAT_NAMES } from "../formats/formats.ts";
 import { createEngine, type EngineInfo } from "../index.ts";
 import { type EvalOptions, type Evaluation, evaluate, STREAMS, type Variant, WINDOW_TOKENS } from "./evaluate.ts";
 import { addModelOptions, checkApplies, listOf, oneOf, parseCount, SOURCE_HELP } from "./options.ts";
-import { counted, formatBytes, ProgressBar } from "./progress.ts";
+import { ProgressBar } from "./progress.ts";
 import { SAMPLE_TEXT } from "./sample-text.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
@@ -49,7 +50,6 @@ async function readText(path: string): Promise<string> {
 }
 
 function render({ stored, tokens, promptTokens, results, notes }: Evaluation, { simd, threads }: EngineInfo): string {
-  const percent = (share: number, digits: number): string => `${(100 * share).toFixed(digits)}%`;
   const rates = STREAMS.map((streams) => (streams === 1 ? "tokens/s" : `${streams} streams`));
   const table = renderTable(
     [
@@ -95,8 +95,12 @@ async function run(source: string, { formats, text: path, threads, json, ...opti
   const text = path === undefined ? SAMPLE_TEXT : await readText(path);
   const engine = await createEngine({ threads });
   const bar = new ProgressBar();
-  const onProgress = (task: string, share: number): void => bar.show(task, share);
-  const evaluating = evaluate(engine, source, formats, { ...options, text, onProgress, onDownload: bar.onDownload });
+  const evaluating = evaluate(engine, source, formats, {
+    ...options,
+    text,
+    onProgress: bar.show,
+    onDownload: bar.onDownload,
+  });
   const evaluation = await evaluating.finally(() => bar.stop());
   if (json) printJson({ source, simd: engine.info.simd, threads: engine.info.threads, ...evaluation });
   else console.log(render(evaluation, engine.info));

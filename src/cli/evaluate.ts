@@ -1,6 +1,7 @@
 // One model in several formats, under the same conditions. Only one of them is in memory at a time.
 
 import { matmulShare, randomPrompt, secondsToFirstToken, tokensPerSecond } from "../bench/models.ts";
+import type { OnProgress } from "../bench/plan.ts";
 import { median } from "../bench/statistics.ts";
 import { type Activations, type Engine, FORMATS, type FormatName } from "../index.ts";
 import { type LoadOptions, loadModel, type Model } from "../llm/index.ts";
@@ -15,7 +16,7 @@ export interface Variant {
 export interface EvalOptions extends Omit<LoadOptions, "format" | "onProgress"> {
   readonly text: string;
   readonly maxTokens: number;
-  readonly onProgress: (task: string, share: number) => void;
+  readonly onProgress: OnProgress;
 }
 
 interface Speed {

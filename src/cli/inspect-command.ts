@@ -1,7 +1,8 @@
 import { Command } from "commander";
+import { formatBytes } from "../bench/wording.ts";
 import { type Checkpoint, openCheckpoint, type TensorInfo } from "../checkpoint/index.ts";
 import { describeRecipe, SOURCE_HELP } from "./options.ts";
-import { formatBytes, ProgressBar } from "./progress.ts";
+import { ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
 

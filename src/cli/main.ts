@@ -7,12 +7,11 @@ import { evalCommand } from "./eval-command.ts";
 import { inspectCommand } from "./inspect-command.ts";
 import { quantizeCommand } from "./quantize-command.ts";
 import { runCommand } from "./run-command.ts";
-import { printable, showProgress } from "./terminal.ts";
+import { printable } from "./terminal.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
 function fail(error: unknown): void {
-  showProgress("");
   console.error(`error: ${printable(error instanceof Error ? error.message : String(error))}`);
   process.exitCode ||= 1;
 }

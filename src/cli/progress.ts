@@ -14,24 +14,15 @@ export class ProgressBar {
   readonly onDownload = (file: string, bytes: number, total: number): void =>
     this.show(`Downloading ${file}`, bytes / total);
 
-  show(task: string, share: number): void {
+  readonly show = (task: string, share: number): void => {
     const payload = { task: printable(task) };
     if (this.#isStarted) this.#bar.update(share, payload);
     else this.#bar.start(1, share, payload);
     this.#isStarted = true;
-  }
+  };
 
   stop(): void {
     this.#bar.stop();
     this.#isStarted = false;
   }
-}
-
-export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${" kMGT"[power]}B`;
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }

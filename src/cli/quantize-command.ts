@@ -1,5 +1,6 @@
 import { constants } from "node:os";
 import { Command, Option } from "commander";
+import { formatBytes, percent } from "../bench/wording.ts";
 import { LAYOUT_NAMES } from "../checkpoint/convert/convert.ts";
 import { type ConvertOptions, type ConvertReport, convertCheckpoint } from "../checkpoint/index.ts";
 import { createEngine } from "../index.ts";
@@ -14,7 +15,7 @@ import {
   threadsOption,
   weightScaleOption,
 } from "./options.ts";
-import { formatBytes, ProgressBar } from "./progress.ts";
+import { ProgressBar } from "./progress.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
 
@@ -33,9 +34,7 @@ function render(output: string, { layout, sourceBytes, bytes, tensors, notes }: 
   );
   const counts = [...new Set(kinds)].sort().map((kind) => `${kinds.filter((each) => each === kind).length} ${kind}`);
   const lossy = tensors.filter(({ error = 0 }) => error > 0).sort((a, b) => (b.error ?? 0) - (a.error ?? 0));
-  const worst = lossy
-    .slice(0, WORST_SHOWN)
-    .map(({ name, error = 0 }) => [printable(name), `${(100 * error).toFixed(2)}%`]);
+  const worst = lossy.slice(0, WORST_SHOWN).map(({ name, error = 0 }) => [printable(name), percent(error)]);
   return [
     `Wrote ${printable(output)} (layout ${layout}): ${formatBytes(bytes)}, from ${formatBytes(sourceBytes)}\nTensors: ${counts.join("; ")}`,
     worst.length > 0 ? renderTable(["worst tensors", "relative error"], worst) : "No value changed.",

@@ -1,10 +1,10 @@
 import { stderr, stdin, stdout } from "node:process";
 import { createInterface } from "node:readline";
 import { Command } from "commander";
+import { describeGeneration } from "../bench/wording.ts";
 import { createEngine } from "../index.ts";
 import {
   type GenerateOptions,
-  type GenerationStats,
   type LoadOptions,
   loadModel,
   type Message,
@@ -12,7 +12,7 @@ import {
   type Prompt,
 } from "../llm/index.ts";
 import { addModelOptions, formatOption, numberUpTo, parseCount, repeated, SOURCE_HELP } from "./options.ts";
-import { counted, ProgressBar } from "./progress.ts";
+import { ProgressBar } from "./progress.ts";
 import { printable, printableLines } from "./terminal.ts";
 
 interface Flags extends LoadOptions, GenerateOptions {
@@ -28,24 +28,6 @@ interface Answering {
   readonly model: Model;
   readonly options: GenerateOptions;
   readonly json: boolean | undefined;
-}
-
-function describeStats({
-  promptTokens,
-  cachedTokens,
-  tokens,
-  firstTokenSeconds,
-  tokensPerSecond,
-  finish,
-}: GenerationStats): string {
-  const facts = [
-    `prompt of ${counted(promptTokens, "token")}${cachedTokens > 0 ? ` (${cachedTokens} cached)` : ""}`,
-    firstTokenSeconds && `first token in ${firstTokenSeconds.toFixed(2)} s`,
-    `${counted(tokens, "token")}${tokensPerSecond ? ` at ${tokensPerSecond.toFixed(1)} a second` : ""}`,
-    finish === "maxTokens" && "cut off by --max-tokens",
-    finish === "context" && "cut off as the context is full",
-  ];
-  return `[${facts.filter(Boolean).join(", ")}]`;
 }
 
 /** An abort just ends the answer. */
@@ -65,7 +47,7 @@ async function answer({ model, options, json }: Answering, prompt: Prompt, signa
     console.log(printable(JSON.stringify({ text, ...generation.stats })));
   } else {
     stdout.write("\n");
-    console.error(describeStats(generation.stats));
+    console.error(`[${describeGeneration(generation.stats, "--max-tokens")}]`);
   }
   return text;
 }

@@ -1,5 +1,3 @@
-import { stderr } from "node:process";
-
 /** Escapes control characters, so that names from files cannot drive the terminal. The escapes are valid in JSON. */
 export function printable(text: string): string {
   return text.replace(
@@ -11,11 +9,6 @@ export function printable(text: string): string {
 /** The same for running text, which keeps its lines and tabs. */
 export function printableLines(text: string): string {
   return text.replace(/[^\r\n\t]+/g, printable).replaceAll("\r", "");
-}
-
-/** Replaces the last progress line, on a terminal. Empty text clears it. */
-export function showProgress(text: string): void {
-  if (stderr.isTTY) stderr.write(`\r\x1b[K${text}`);
 }
 
 /** Line breaks within strings are escaped already, so each line can be made printable by itself. */

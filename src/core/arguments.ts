@@ -61,6 +61,11 @@ export function checkInteger(name: string, value: unknown, least: number, most: 
   throw typeof value === "number" ? outOfRange(name, expected, value) : wrongType(name, expected, value);
 }
 
+export function checkNumber(name: string, value: unknown, most: number): void {
+  if (typeof value === "number" && value >= 0 && value <= most) return;
+  throw (typeof value === "number" ? outOfRange : wrongType)(name, `a number from 0 to ${most}`, value);
+}
+
 export function checkBoolean(name: string, value: unknown): void {
   if (typeof value !== "boolean") throw wrongType(name, "true or false", value);
 }

@@ -7,6 +7,7 @@ import {
   checkAsyncOptions,
   checkBoolean,
   checkInteger,
+  checkNumber,
   checkOptions,
   outOfRange,
   wrongType,
@@ -47,11 +48,6 @@ export interface Plan extends Sampling {
 }
 
 const OPTIONS = ["maxTokens", "temperature", "topK", "topP", "seed", "stop", "ignoreEos", "signal"];
-
-function checkNumber(name: string, value: unknown, most: number): void {
-  if (typeof value === "number" && value >= 0 && value <= most) return;
-  throw (typeof value === "number" ? outOfRange : wrongType)(name, `a number from 0 to ${most}`, value);
-}
 
 export function checkGenerateOptions(options: GenerateOptions, { vocabulary }: Architecture, language: Language): Plan {
   checkOptions("options", options, OPTIONS);

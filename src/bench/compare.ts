@@ -1,6 +1,5 @@
 // What each format costs and buys on a set of matrices.
 
-import { median } from "../bench/statistics.ts";
 import { gaussian } from "../core/random.ts";
 import { RelativeError } from "../formats/relative-error.ts";
 import {
@@ -13,6 +12,8 @@ import {
   type Tensor,
 } from "../index.ts";
 import type { MatrixSet } from "./matrices.ts";
+import type { OnProgress } from "./plan.ts";
+import { median } from "./statistics.ts";
 
 export interface FormatResult {
   readonly format: FormatName;
@@ -47,11 +48,13 @@ export interface CompareOptions {
   readonly scale?: ScaleRuleName;
   readonly block?: Block;
   readonly activations: Activations;
-  readonly onProgress: (task: string, share: number) => void;
+  readonly onProgress: OnProgress;
 }
 
 export const TIMED_ROWS: readonly number[] = [1, 128];
 const CHECKED_ROWS = 4;
+/** Of the progress. The rest is timing. */
+const QUANTIZING_SHARE = 0.5;
 const TIMING_MILLISECONDS = 200;
 /** Each format keeps its first tensors for timing, up to about this size, which is beyond most caches. */
 const TIMED_BYTES = 2 ** 26;
@@ -126,7 +129,7 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
   for (const { recipe } of tallies) warmUp(engine, recipe);
 
   for (const [index, { name, n, k, read }] of set.matrices.entries()) {
-    onProgress("Quantizing", index / set.matrices.length);
+    onProgress("Quantizing", (QUANTIZING_SHARE * index) / set.matrices.length);
     const weights = await read();
     const x = gaussian(CHECKED_ROWS * k, index);
     const exact = exactProduct(x, weights, n, k);
@@ -150,8 +153,8 @@ export async function compare(engine: Engine, set: MatrixSet, options: CompareOp
   if (valueCount === 0) throw new Error(`every matrix of ${set.name} holds NaN or infinity, such as ${notFinite[0]}`);
 
   const formats = tallies.map(
-    ({ recipe, timed, bytes, weightError, productError, quantizeMilliseconds }): FormatResult => {
-      onProgress(`Timing ${recipe.format}`, 1);
+    ({ recipe, timed, bytes, weightError, productError, quantizeMilliseconds }, index): FormatResult => {
+      onProgress(`Timing ${recipe.format}`, QUANTIZING_SHARE + ((1 - QUANTIZING_SHARE) * index) / tallies.length);
       const rates = TIMED_ROWS.map((m) => [m, timeProducts(engine, timed, m, activations)]);
       for (const w of timed) w.dispose();
       return {
