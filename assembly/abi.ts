@@ -210,7 +210,7 @@ export class Walk {
   otherMatrix: Matrix;
   /** What the kernel's own description calls its argument. */
   argument: i32;
-  /** For `weigh`, `SEARCH_SUM_BYTES` for each cell that is begun and not finished. */
+  /** For `weigh`, `SEARCH_SUM_BYTES` for each cell that is begun and not finished. 0 if tiles hold whole cells of one row. */
   sums: usize;
   /** Eight bytes for each tile. */
   results: usize;

@@ -2,7 +2,7 @@
 // `HAS_SPECIALS` and `HAS_BAD_CODES`.
 
 import { BLOCK, HAS_BAD_CODES, Scaling, Walk } from "./abi";
-import { Chunk, decodeBlocks, encodeBlocks, loadCodes, storeCodes } from "./chunk";
+import { CHUNK_BYTES, Chunk, decodeBlocks, encodeBlocks, loadCodes, storeCodes } from "./chunk";
 import { decodeElements, inspectCodes } from "./elements/decode";
 import { encodeElements } from "./elements/encode";
 import { packPairs, translate, unpackPairs } from "./elements/packing";
@@ -20,7 +20,7 @@ function report(result: usize, found: i32): void {
 
 /**
  * The result is the bits of the largest magnitude in `rows`, then the tensor scale that it calls for. A binary32 grid is
- * filled by the rule that is the argument; its tiles must then run one after another.
+ * filled by the rule that is the argument; tiles that share a cell must then run one after another.
  */
 export class Survey {
   visit(job: Walk, first: u32, count: u32, chunk: usize, result: usize): void {
@@ -34,11 +34,18 @@ export class Survey {
   }
 }
 
-/** After `Survey`, finishes the search of a binary32 grid. Its tiles too must run one after another. */
+/** After `Survey`, finishes the search of a binary32 grid. The same goes for its tiles. */
 export class Weigh {
   visit(job: Walk, first: u32, count: u32, chunk: usize, _result: usize): void {
     const values = readValues(job.rows, first, count, Chunk.values(chunk));
-    eachSegment<SearchCells>(Chunk.segment(chunk), job.matrix, first, count, values, job.sums);
+    eachSegment<SearchCells>(
+      Chunk.segment(chunk),
+      job.matrix,
+      first,
+      count,
+      values,
+      job.sums !== 0 ? job.sums : chunk + CHUNK_BYTES,
+    );
   }
 }
 

@@ -228,18 +228,20 @@ function sumTwoStrips<D extends Decoder, U, C>(strip: Strip, at: usize, sums: us
     b0 = Column.wide<D>(use, care, 0, w + 16, mask, gain, x, b0);
     c0 = Column.wide<D>(use, care, 0, otherW, mask, gain, x, c0);
     d0 = Column.wide<D>(use, care, 0, otherW + 16, mask, gain, x, d0);
+    // Never taken. These branches keep older V8 from hoisting all the loads and running out of registers.
+    if (at === 1) break;
     x = Column.operands(false, at, 1);
     a1 = Column.wide<D>(use, care, 1, w, mask, gain, x, a1);
     b1 = Column.wide<D>(use, care, 1, w + 16, mask, gain, x, b1);
     c1 = Column.wide<D>(use, care, 1, otherW, mask, gain, x, c1);
     d1 = Column.wide<D>(use, care, 1, otherW + 16, mask, gain, x, d1);
-    // Never taken. The branch keeps older V8 from hoisting all the loads and running out of registers.
-    if (w === end) break;
+    if (at === 2) break;
     x = Column.operands(false, at, 2);
     a0 = Column.wide<D>(use, care, 2, w, mask, gain, x, a0);
     b0 = Column.wide<D>(use, care, 2, w + 16, mask, gain, x, b0);
     c0 = Column.wide<D>(use, care, 2, otherW, mask, gain, x, c0);
     d0 = Column.wide<D>(use, care, 2, otherW + 16, mask, gain, x, d0);
+    if (at === 3) break;
     x = Column.operands(false, at, 3);
     a1 = Column.wide<D>(use, care, 3, w, mask, gain, x, a1);
     b1 = Column.wide<D>(use, care, 3, w + 16, mask, gain, x, b1);

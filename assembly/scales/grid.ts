@@ -86,7 +86,7 @@ function scaleFor(largestBits: i32, rule: ScaleRule, largestElement: f32): f32 {
   return rule === ScaleRule.ue8m0 ? reinterpret<f32>((reinterpret<i32>(scale) + 0x7fffff) & 0x7f800000) : scale;
 }
 
-/** Given a matrix's segments in order, on one thread, leaves each cell's scale in it. The argument is the rule. */
+/** Given each cell's segments in order, leaves each cell's scale in it. The argument is the rule. */
 export class ChooseCells {
   @inline visit(segment: Segment, values: usize, rule: usize): void {
     const whole = (segment.end - segment.begin) & ~63;

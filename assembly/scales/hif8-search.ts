@@ -89,7 +89,7 @@ function bestScale(sums: usize, topPower: f32): f32 {
 }
 
 /**
- * Given a matrix's segments in order, on one thread, turns the power of two that `ChooseCells` left in each cell into
+ * Given each cell's segments in order, turns the power of two that `ChooseCells` left in each cell into
  * its scale. The argument is the sums of the open cells. A histogram follows the segment.
  */
 export class SearchCells {

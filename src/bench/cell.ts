@@ -29,8 +29,9 @@ export function shareOfLimit(name: string, cell: Cell, limits: Limits): number {
 }
 
 /** Returns a function that throws unless a result is near the exact product, in a sample of its outputs. */
-function checker(name: string, packed: Packed, x: Float32Array, { n, k }: Matrix): (y: Float32Array) => void {
-  const places = Array.from({ length: CHECKED_OUTPUTS }, (_, i) => [i % (x.length / k), (i * 7919 + n - 1) % n]);
+export function checker(name: string, packed: Packed, x: Float32Array, { n, k }: Matrix): (y: Float32Array) => void {
+  const m = x.length / k;
+  const places = Array.from({ length: Math.min(CHECKED_OUTPUTS, m * n) }, (_, i) => [i % m, (i * 7919 + n - 1) % n]);
   let squaredTerms = 0;
   const exact = places.map(([row, column]) => {
     let sum = 0;

@@ -3,7 +3,7 @@
 import { defaultThreads } from "../core/create.ts";
 import { hasIntegers } from "../core/layout.ts";
 import { gaussian } from "../core/random.ts";
-import { createEngine, FORMATS, type FormatName } from "../index.ts";
+import { type Activations, createEngine, FORMATS, type FormatName } from "../index.ts";
 import { runtimeName, threadObstacle } from "../runtime/host.ts";
 import { type Cell, limitOf, measureCell, shareOfLimit } from "./cell.ts";
 import type { Matrix } from "./contender.ts";
@@ -11,6 +11,11 @@ import { type Limits, measureLimits } from "./limits.ts";
 import { packOurs } from "./ours.ts";
 import type { BenchPlan, BenchReport, BenchResult, Measurement, OnProgress, ThreadsPlan } from "./plan.ts";
 import { counted } from "./wording.ts";
+
+/** The default, and `"int8"` where it gains. */
+export function usualModes(format: FormatName): Activations[] {
+  return hasIntegers(FORMATS[format]) ? ["auto", "int8"] : ["auto"];
+}
 
 async function measureFormat(
   plan: BenchPlan,
@@ -22,8 +27,7 @@ async function measureFormat(
   const engine = await createEngine({ threads: plan.threads, simd: plan.simd });
   try {
     const inMode = packOurs(engine, engine.quantize(matrix.values, { shape: [n, k], format }));
-    const modes =
-      plan.activations ?? (hasIntegers(FORMATS[format]) ? (["auto", "int8"] as const) : (["auto"] as const));
+    const modes = plan.activations ?? usualModes(format);
     const contenders = new Map(modes.map((mode) => [`${format} ${mode}`, inMode(mode)]));
     if (format === plan.formats[0]) for (const [name, pack] of plan.peers ?? []) contenders.set(name, pack(matrix));
     const cells: Cell[] = [];

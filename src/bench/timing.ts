@@ -7,6 +7,8 @@ export interface Task {
   readonly work: number;
   /** As in `Packed`. */
   readonly isPeer?: boolean | undefined;
+  /** Whether `run` returns a promise, as a peer's does. */
+  readonly isAsync?: boolean;
   run(): unknown;
 }
 
@@ -15,15 +17,19 @@ const TURN_MILLISECONDS = 40;
 const PAUSE_MILLISECONDS = 20;
 
 /** Each task's median rate, in 10⁹ a second. Tasks take turns, so that a noisy spell falls on all of them. */
-export async function race(tasks: readonly Task[], rounds: number): Promise<Record<string, number>> {
+export async function race(
+  tasks: readonly Task[],
+  rounds: number,
+  turnMilliseconds: number = TURN_MILLISECONDS,
+): Promise<Record<string, number>> {
   const times = tasks.map((): number[] => []);
   const pause = tasks.some(({ isPeer }) => isPeer) ? PAUSE_MILLISECONDS : 1;
   // Round 0 is the warm-up.
   for (let round = 0; round <= rounds; round++) {
-    for (const [index, { name, run, isPeer = false }] of tasks.entries()) {
+    for (const [index, { name, run, isPeer = false, isAsync = isPeer }] of tasks.entries()) {
       await new Promise((resolve) => setTimeout(resolve, pause));
-      const bench = new Bench({ time: TURN_MILLISECONDS, iterations: 1, warmup: false, throws: true });
-      const [{ result }] = await bench.add(name, run, { async: isPeer }).run();
+      const bench = new Bench({ time: turnMilliseconds, iterations: 1, warmup: false, throws: true });
+      const [{ result }] = await bench.add(name, run, { async: isAsync }).run();
       if (result.state !== "completed") throw new Error(`${name} ended as ${result.state}`);
       // A browser's clock may be too coarse for one run.
       if (round > 0) times[index].push(result.latency.p50 || result.latency.mean);

@@ -99,6 +99,12 @@ function passOver(frame: Frame, matrix: StoredMatrix, request: QuantizeRequest, 
   };
 }
 
+/** A binary32 grid's cells are filled a segment at a time. Cells of one row leave the rows independent. */
+function orderedBlocksOf({ format, cellRows, blocks }: MatrixLayout): number | undefined {
+  if (format.scaling !== "f32") return undefined;
+  return cellRows === 1 ? blocks : Infinity;
+}
+
 /** Sets the tensor scale, and any binary32 grid. Returns false if a value is not finite. */
 function* survey({ arena }: Frame, matrix: StoredMatrix, pass: Pass): Steps<boolean> {
   let largest = -1;
@@ -107,7 +113,7 @@ function* survey({ arena }: Frame, matrix: StoredMatrix, pass: Pass): Steps<bool
     largest = arena.words[address / 4];
     matrix.tensorScale = arena.floats[address / 4 + 1];
   };
-  yield* pass({ kernel: "survey", isSerial: matrix.layout.format.scaling === "f32", onResult });
+  yield* pass({ kernel: "survey", orderedBlocks: orderedBlocksOf(matrix.layout), onResult });
   return largest < INFINITY_BITS;
 }
 
@@ -136,7 +142,7 @@ function* quantizeMatrix(frame: Frame, matrix: StoredMatrix, request: QuantizeRe
   if (surveys && !(yield* survey(frame, matrix, pass))) throw yield* notFinite(request);
   if (weighs) {
     const sums = frame.reserve((cellRows === 1 ? 1 : cellsAcross) * SEARCH_SUM_BYTES);
-    yield* pass({ kernel: "weigh", isSerial: true, sums });
+    yield* pass({ kernel: "weigh", orderedBlocks: orderedBlocksOf(matrix.layout), sums });
   }
   let [findings, overflowed, flushed] = [0, 0, 0];
   const onResult = (address: number): void => {

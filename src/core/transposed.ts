@@ -5,7 +5,7 @@ import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
 
 /** Of a strip in binary32. A matrix that is one strip is copied in one piece, and once for all passes. */
-const STRIP_BYTES = 2 ** 24;
+const STRIP_BYTES = 2 ** 25;
 
 /** A caller's matrix, whose columns are brought into an arena as rows, a strip of them at a time. */
 export class Transposed {
@@ -25,7 +25,9 @@ export class Transposed {
     this.#rows = rows;
     this.#columns = values.length / rows;
     const mostBytes = Math.min(STRIP_BYTES, frame.arena.slabBytes / 2);
-    this.width = Math.min(this.#columns, Math.ceil(mostBytes / 4 / rows));
+    const fitting = Math.ceil(mostBytes / 4 / rows);
+    // Rows of a strip are copied quickly only if they are aligned as in the caller's array.
+    this.width = this.#columns <= fitting ? this.#columns : fitting - (fitting > 4 ? fitting % 4 : 0);
     this.#window = new Window(frame, values, rows * this.width * values.BYTES_PER_ELEMENT);
     this.#turned = frame.reserve(4 * rows * this.width);
   }

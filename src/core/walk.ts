@@ -9,6 +9,8 @@ import type { Values } from "./arguments.ts";
 
 /** Blocks in a tile. It is fixed, so that sums over tiles do not depend on the thread count. */
 const TILE_BLOCKS = 4 * CHUNK_BLOCKS;
+/** The longest ordered run that makes a tile. A slab has room for one in the smallest arena. */
+const MOST_ORDERED_BLOCKS = 2 * TILE_BLOCKS;
 /** Tiles in a slab, for each thread: 256 KB of binary32, which is still in cache when the kernel reads it. */
 const SLAB_TILES = 4;
 /** Tiles in a slab that is left to the workers: enough to pay for waking them, and a millisecond or two to copy. */
@@ -46,15 +48,21 @@ export interface WalkPlan {
   /** For stochastic rounding. */
   readonly seed?: number | undefined;
   readonly countsLosses?: boolean;
+  /** Used only if the walk is serial. */
   readonly sums?: number;
   /** For HiF4, the blocks in a row. No slab parts the two of a unit. */
   readonly unitRowBlocks?: number;
-  /** Whether the blocks must be visited in order. The slabs are then one tile each. */
-  readonly isSerial?: boolean;
+  /** Each run of so many blocks, from `first` on, must be visited in order. With long runs, a slab is one tile. */
+  readonly orderedBlocks?: number | undefined;
   /** For an async call, this walk's share of the progress. */
   readonly share?: number | undefined;
   /** Takes the address of each tile's result, in order. */
   readonly onResult?: (address: number) => void;
+}
+
+/** Undefined if the walk must be serial. */
+function tileBlocksOf({ orderedBlocks = 1 }: WalkPlan): number | undefined {
+  return orderedBlocks > MOST_ORDERED_BLOCKS ? undefined : orderedBlocks * Math.ceil(TILE_BLOCKS / orderedBlocks);
 }
 
 /** One of the caller's arrays, as a slab of blocks sees it. */
@@ -108,7 +116,8 @@ class Slab {
     const plan = this.#plan;
     let end = Math.min(first + this.#blocks, plan.end);
     if (plan.unitRowBlocks) end -= (end % plan.unitRowBlocks) % 2;
-    const tileBlocks = plan.isSerial ? this.#blocks : TILE_BLOCKS;
+    const parallelBlocks = tileBlocksOf(plan);
+    const tileBlocks = parallelBlocks ?? this.#blocks;
     this.#loaded = end - first;
     this.#tiles = Math.ceil((end - first) / tileBlocks);
     for (const rows of this.#arrays) {
@@ -124,7 +133,7 @@ class Slab {
       rows: this.#arrays[0]?.record ?? plan.placedRows ?? 0,
       otherRows: this.#arrays[1]?.record ?? 0,
       argument: plan.argument ?? 0,
-      sums: plan.sums ?? 0,
+      sums: parallelBlocks ? 0 : (plan.sums ?? 0),
       results: this.#results,
       isStochastic: Number(plan.seed !== undefined),
       seed: plan.seed ?? 0,
@@ -154,12 +163,14 @@ class Slab {
 }
 
 function slabBlocks({ threads }: Pool, arena: Arena, plan: WalkPlan): number {
+  const parallelBlocks = tileBlocksOf(plan);
   if (plan.rows === undefined && plan.otherRows === undefined)
-    return plan.isSerial ? BACKGROUND_SLAB_TILES * TILE_BLOCKS : Infinity;
+    return parallelBlocks ? Infinity : BACKGROUND_SLAB_TILES * TILE_BLOCKS;
   const isInBackground = plan.share !== undefined && threads > 1;
-  const tiles = isInBackground ? BACKGROUND_SLAB_TILES : (plan.isSerial ? 1 : threads) * SLAB_TILES;
-  const tileBytes = TILE_BLOCKS * ((plan.rows?.blockBytes ?? 0) + (plan.otherRows?.blockBytes ?? 0));
-  return TILE_BLOCKS * Math.min(tiles, Math.floor(arena.slabBytes / 2 / tileBytes));
+  const tiles = isInBackground ? BACKGROUND_SLAB_TILES : (parallelBlocks ? threads : 1) * SLAB_TILES;
+  const tileBlocks = parallelBlocks ?? TILE_BLOCKS;
+  const tileBytes = tileBlocks * ((plan.rows?.blockBytes ?? 0) + (plan.otherRows?.blockBytes ?? 0));
+  return tileBlocks * Math.min(tiles, Math.floor(arena.slabBytes / 2 / tileBytes));
 }
 
 /** `walk`, with its working memory left in the frame. */

@@ -27,7 +27,8 @@ test("npm run demo serves an isolated page on loopback, and nothing else", async
   expect((await fetch(`${DEMO_URL}..%2f..%2f..%2fpackage.json`)).status).toBe(404);
   const page = await openPage();
   expect(await page.evaluate("crossOriginIsolated")).toBe(true);
-  expect(await page.locator("#engine").textContent()).toMatch(/^Running with relaxed SIMD on \d+ threads?\.$/);
+  const threads = Math.min(8, await page.evaluate("navigator.hardwareConcurrency"));
+  expect(await page.locator("#engine").textContent()).toMatch(`Running with relaxed SIMD on ${threads} thread`);
 });
 
 test("it works in a subfolder of a host that sends no headers, and says what is off", async () => {
@@ -102,7 +103,9 @@ test("compare: a dropped folder gives the command's errors, and a chart", async 
   const table = await tableOf(compare);
   for (const { format, bitsPerValue, weightError } of formats)
     expect(table[format].slice(0, 2)).toEqual([bitsPerValue.toFixed(2), `${(100 * weightError).toFixed(2)}%`]);
-  const lossy = formats.filter(({ weightError }) => weightError > 0).map(({ format }) => format);
+  const lossy = formats
+    .filter(({ weightError, bitsPerValue }) => weightError > 0 && bitsPerValue < 16)
+    .map(({ format }) => format);
   expect((await compare.locator("[aria-label=dot] title").allTextContents()).sort()).toEqual(lossy.sort());
 });
 

@@ -32,11 +32,11 @@ function chartOf(values: Float32Array, blocks: readonly QuantizedBlock[]): PlotO
   return {
     ariaLabel: "The values of a block, and what each format stores",
     height: 390,
-    marginLeft: 24,
+    marginLeft: 30,
     marginRight: 0,
     marginBottom: 8,
     x: { axis: null },
-    y: { domain: [-SHOWN, SHOWN], ticks: [-2, 0, 2], label: null },
+    y: { domain: [-SHOWN, SHOWN], ticks: [-2, 0, 2], tickFormat: "d", label: null },
     fy: { domain: FORMATS, label: null, padding: 0.12, axis: null },
     color: { domain: FORMATS },
     marks: [

@@ -3,6 +3,7 @@
 import { dot, link, type PlotOptions, text } from "@observablehq/plot";
 import { type Comparison, type FormatResult, TIMED_ROWS } from "../../../dist/bench/compare.js";
 import { giga, percent } from "../../../dist/bench/wording.js";
+import { FORMATS } from "../../../dist/formats/formats.js";
 import { Chart } from "./chart.ts";
 import { find, showTable } from "./dom.ts";
 import { onFiles } from "./files.ts";
@@ -11,32 +12,35 @@ import { JobPanel } from "./job.ts";
 const HEIGHT = 400;
 const LABEL_PIXELS = 16;
 
-const hasPlace = ({ weightError }: FormatResult): boolean => weightError > 0 && weightError < Infinity;
+/** The wide formats' errors are so small that they would squash the rest. */
+function hasPlace({ format, weightError }: FormatResult): boolean {
+  return FORMATS[format].element.bits <= 8 && weightError > 0 && weightError < Infinity;
+}
 
 /** Formats crowd together, so their names stand at the right edge, moved down as far as keeps them apart. */
 function chartOf(results: readonly FormatResult[]): PlotOptions {
   const sorted = results.toSorted((a, b) => b.weightError - a.weightError);
   const most = 1.3 * sorted[0].weightError;
   const spread = Math.max(10, most / sorted[sorted.length - 1].weightError);
-  const gap = spread ** (LABEL_PIXELS / (HEIGHT - LABEL_PIXELS * 8));
+  const gap = spread ** (LABEL_PIXELS / (HEIGHT - LABEL_PIXELS * 6));
   let above = Infinity;
   const points = sorted.map((result) => {
     above = Math.min(result.weightError, above / gap);
     return { ...result, labelAt: above };
   });
-  const edge = 1.1 * Math.max(...results.map(({ bitsPerValue }) => bitsPerValue));
+  const edge = 1.06 * Math.max(...results.map(({ bitsPerValue }) => bitsPerValue));
   const least = Math.min(above, most / spread) / 1.3;
-  const ticks = [1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7].filter((at) => at > least && at < most);
+  const ticks = [1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4].filter((at) => at > least && at < most);
   return {
     ariaLabel: "Error of the weights against bits for each value",
     height: HEIGHT,
     marginLeft: 52,
-    marginRight: 86,
+    marginRight: 90,
     marginBottom: 40,
     x: {
       type: "log",
       domain: [3.8, edge],
-      ticks: [4, 6, 8, 16, 32],
+      ticks: [4, 5, 6, 7, 8, 16, 32].filter((bits) => bits < edge),
       tickFormat: "d",
       label: "Bits a value",
       grid: true,
@@ -67,7 +71,7 @@ function show(section: HTMLElement, chart: Chart, { source, matrices, values, fo
     ]),
   );
   const legend =
-    "Errors are relative RMS. Exact formats are not in the chart. G is billions of multiply-adds a second.";
+    "Errors are relative RMS. The chart has the formats of up to 8 bits that lose anything. G is billions of multiply-adds a second.";
   find(".notes", section).textContent = [legend, ...notes].join("\n");
 }
 

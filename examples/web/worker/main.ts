@@ -13,7 +13,8 @@ import { encodeNumber, quantizeBlock } from "./numbers.ts";
 
 async function describeEngine(): Promise<EngineInfo> {
   using engine = await createEngine();
-  return engine.info;
+  // The engine's own object is live, and would tell of a disposed engine.
+  return { ...engine.info };
 }
 
 /** With no files, it takes the built-in sample. */
