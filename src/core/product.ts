@@ -6,7 +6,7 @@ import { inPieces, type Steps } from "../runtime/steps.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
 import type { MatrixLayout } from "./layout.ts";
-import { TILE_ROWS } from "./method.ts";
+import { hasNoPanel, TILE_ROWS } from "./method.ts";
 import { type Operation, recordFor, runPasses } from "./passes.ts";
 import { StoredMatrix } from "./storage.ts";
 
@@ -32,9 +32,15 @@ function rowBytesFor({ rows, blocks }: MatrixLayout): number {
   return 4 * rows + 10 * blocks * BLOCK;
 }
 
+/** Enough rows that decoding the weights again for each slab costs little. */
+function leastSlabRows(layout: MatrixLayout): number {
+  if (hasNoPanel(layout)) return 2 + 2 * layout.rows;
+  return Math.min(layout.rows, layout.columns) < NARROW ? NARROW_SLAB_ROWS : TILE_ROWS;
+}
+
 function slabRows(m: number, layout: MatrixLayout, mostBytes: number): number {
   const [usual, most] = [SLAB_BYTES, mostBytes].map((bytes) => Math.floor(bytes / rowBytesFor(layout)));
-  const unit = Math.min(layout.rows, layout.columns) < NARROW ? NARROW_SLAB_ROWS : TILE_ROWS;
+  const unit = leastSlabRows(layout);
   const limit = Math.max(1, Math.min(most, unit * Math.max(1, Math.floor(usual / unit))));
   if (m <= limit) return m;
   const even = Math.ceil(m / Math.ceil(m / limit));
