@@ -1,6 +1,7 @@
 // What each format costs and buys on a set of matrices.
 
 import { gaussian } from "../core/random.ts";
+import { choicesFor } from "../core/recipe.ts";
 import { RelativeError } from "../formats/relative-error.ts";
 import {
   type Activations,
@@ -64,12 +65,8 @@ const MAX_ACTIVATIONS = 2 ** 24;
 type Recipe = Pick<FormatResult, "format" | "scale" | "block">;
 
 function recipeFor(format: FormatName, { scale, block = "row" }: CompareOptions): Recipe {
-  const { scaleRules, scaling } = FORMATS[format];
-  return {
-    format,
-    scale: scaleRules.find((rule) => rule === scale) ?? scaleRules[0],
-    block: scaling === "f32" ? block : undefined,
-  };
+  const chosen = choicesFor(FORMATS[format], { scale, block });
+  return { format, scale: chosen.scale ?? FORMATS[format].scaleRules[0], block: chosen.block };
 }
 
 class Tally {

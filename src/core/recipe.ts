@@ -65,3 +65,11 @@ export function checkRule(scale: ScaleRuleName | undefined, format: Format, name
   checkChoice(`${name} for ${format.name}`, scale, format.scaleRules);
   return ScaleRule[scale];
 }
+
+/** Of choices that were made for several formats at once, those that this one has. */
+export function choicesFor<Given>(
+  { scaleRules, scaling }: Format,
+  { scale, block }: { readonly scale?: ScaleRuleName | undefined; readonly block?: Given },
+): { scale: ScaleRuleName | undefined; block: Given | undefined } {
+  return { scale: scaleRules.find((rule) => rule === scale), block: scaling === "f32" ? block : undefined };
+}

@@ -1,54 +1,18 @@
 // Blobs, bytes, web servers and the hub. The servers are on loopback.
 
-import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/index.ts";
+import { COMMIT, serveAsHub } from "./hub.ts";
 import { engine, expectTensors, fixture, newPath, readAll } from "./support.ts";
 
 afterEach(() => vi.unstubAllEnvs());
 
-const COMMIT = "c".repeat(40);
 const filesOf = (name) => readdirSync(fixture(name)).filter((file) => !file.startsWith("expected"));
 
-/** Serves a fixture under any path, as the hub does. `meddle` may answer first, and then returns true. */
-async function serve(name, meddle = () => false) {
-  const requests = [];
-  const server = createServer((request, response) => {
-    const url = new URL(request.url, "http://127.0.0.1");
-    const path = fixture(name, basename(url.pathname));
-    const bytes = existsSync(path) ? readFileSync(path) : undefined;
-    const [begin, last] = request.headers.range?.match(/\d+/g).map(Number) ?? [0, bytes?.length - 1];
-    const body = bytes?.subarray(begin, last + 1);
-    requests.push({
-      file: basename(path),
-      headers: request.headers,
-      bytes: request.method === "GET" ? body?.length : 0,
-    });
-    if (url.pathname.includes("/tree/"))
-      return response.end(JSON.stringify(filesOf(name).map((file) => ({ type: "file", path: file }))));
-    if (bytes)
-      response
-        .setHeader("ETag", `"${createHash("sha256").update(bytes).digest("hex")}"`)
-        .setHeader("X-Repo-Commit", COMMIT);
-    const head = () =>
-      response.writeHead(request.headers.range ? 206 : 200, {
-        "Content-Length": body.length,
-        "Content-Range": `bytes ${begin}-${last}/${bytes.length}`,
-      });
-    if (meddle({ request, response, bytes, body, head })) return;
-    if (bytes) head().end(body);
-    else response.writeHead(404).end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const stop = () => server.close().closeAllConnections();
-  onTestFinished(stop);
-  return { origin: `http://127.0.0.1:${server.address().port}`, requests, stop };
-}
+const serve = (name, meddle) => serveAsHub(fixture(name), meddle);
 
 const NAME = "deepseek-v3-fp8";
 const WANT = await readAll(fixture(NAME));

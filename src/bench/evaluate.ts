@@ -1,8 +1,9 @@
 // One model in several formats, under the same conditions. Only one of them is in memory at a time.
 
-import { matmulShare, randomPrompt, secondsToFirstToken, tokensPerSecond } from "../bench/models.ts";
-import type { OnProgress } from "../bench/plan.ts";
-import { median } from "../bench/statistics.ts";
+import { matmulShare, randomPrompt, secondsToFirstToken, tokensPerSecond } from "./models.ts";
+import type { OnProgress } from "./plan.ts";
+import { median } from "./statistics.ts";
+import { choicesFor } from "../core/recipe.ts";
 import { type Activations, type Engine, FORMATS, type FormatName } from "../index.ts";
 import { type LoadOptions, loadModel, type Model } from "../llm/index.ts";
 import { type Prediction, type Quality, QualityMeter } from "./quality.ts";
@@ -105,12 +106,8 @@ function windowsOf(model: Model, { text, maxTokens }: EvalOptions, notes: Set<st
   ]);
 }
 
-/** `scale` and `block` are for the formats that have them. */
 function recipeFor({ format, activations }: Variant, options: LoadOptions): LoadOptions {
-  const { scaleRules, scaling } = FORMATS[format];
-  const scale = scaleRules.find((rule) => rule === options.scale);
-  const block = scaling === "f32" ? options.block : undefined;
-  return { ...options, format, scale, block, activations: activations ?? options.activations };
+  return { ...options, format, ...choicesFor(FORMATS[format], options), activations: activations ?? options.activations };
 }
 
 export async function evaluate(
