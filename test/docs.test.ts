@@ -67,7 +67,12 @@ test.each(PAGES)("the scripts, pages and headings that $path names exist", ({ pa
     expect(existsSync(target), link).toBe(true);
     if (!heading) continue;
     const titles = readFileSync(target, "utf8").match(/(?<=^#+ ).*/gm);
-    const anchors = titles.map((title) => title.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
+    const anchors = titles.map((title) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
     expect(anchors, link).toContain(heading);
   }
 });

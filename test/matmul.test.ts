@@ -102,7 +102,7 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
   ])("slabs of %i x %i x %i are copied beside the products, with the same bits", async (m, n, k) => {
     const [values, x] = [gaussian(n * k, 1), gaussian(m * k, 2)];
     // A whole slab is unfit, so its first pass has no job to copy beside.
-    for (let row = 32; row < 64; row++) x[row * k] = 2 ** 110;
+    for (let row = 40; row < 80; row++) x[row * k] = 2 ** 110;
     const results = [];
     for (const each of engines) {
       using w = each.quantize(values, { shape: [n, k], format: "mxfp4" });

@@ -1,4 +1,4 @@
-// Few rows of X: the weights are decoded in registers.
+// Few rows of X: the weights are decoded in registers. Integers are decoded once, by the first four rows.
 
 import { Care, Product, Rounding, Scaling } from "../abi";
 import { Need, roundingNeed } from "./bf16-weights";

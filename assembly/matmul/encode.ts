@@ -50,7 +50,10 @@ class Steps {
     return i32x4.splat((key ^ (key >>> 13)) | 1);
   }
 
-  /** Eight values, from `column` of a block on, times `factor` and rounded to i16. Adding 1.5 · 2^23 leaves the integer in the low bits. */
+  /**
+   * Eight values, from `column` of a block on, times `factor` and rounded to i16. Adding 1.5 · 2^23 leaves the integer in
+   * the low bits.
+   */
   @inline static round(dithered: bool, values: usize, column: u32, factor: v128, blockKey: v128): v128 {
     const pusher = v128.load32_splat(memory.data<f32>([12582912]));
     let a = f32x4.mul(v128.load(values), factor);

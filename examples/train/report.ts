@@ -1,5 +1,6 @@
 import * as Plot from "@observablehq/plot";
 import { parseHTML } from "linkedom";
+import { percent } from "../../src/bench/wording.ts";
 import type { Run } from "./training.ts";
 
 export const HEADINGS = [
@@ -13,7 +14,6 @@ export const HEADINGS = [
 ];
 
 const finalLoss = ({ curve }: Run): number => curve[curve.length - 1].loss;
-const percent = (share: number): string => `${(100 * share).toFixed(2)}%`;
 
 export function rowsOf(runs: readonly Run[]): string[][] {
   return runs.map((run) => {

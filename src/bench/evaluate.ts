@@ -1,12 +1,12 @@
 // One model in several formats, under the same conditions. Only one of them is in memory at a time.
 
-import { matmulShare, randomPrompt, secondsToFirstToken, tokensPerSecond } from "./models.ts";
-import type { OnProgress } from "./plan.ts";
-import { median } from "./statistics.ts";
 import { choicesFor } from "../core/recipe.ts";
 import { type Activations, type Engine, FORMATS, type FormatName } from "../index.ts";
 import { type LoadOptions, loadModel, type Model } from "../llm/index.ts";
+import { matmulShare, randomPrompt, secondsToFirstToken, tokensPerSecond } from "./models.ts";
+import type { OnProgress } from "./plan.ts";
 import { type Prediction, type Quality, QualityMeter } from "./quality.ts";
+import { median } from "./statistics.ts";
 
 export interface Variant {
   readonly format: FormatName;
@@ -107,7 +107,12 @@ function windowsOf(model: Model, { text, maxTokens }: EvalOptions, notes: Set<st
 }
 
 function recipeFor({ format, activations }: Variant, options: LoadOptions): LoadOptions {
-  return { ...options, format, ...choicesFor(FORMATS[format], options), activations: activations ?? options.activations };
+  return {
+    ...options,
+    format,
+    ...choicesFor(FORMATS[format], options),
+    activations: activations ?? options.activations,
+  };
 }
 
 export async function evaluate(

@@ -1,14 +1,21 @@
 import { readFile } from "node:fs/promises";
 import { Command, InvalidArgumentError, Option } from "commander";
+import {
+  type EvalOptions,
+  type Evaluation,
+  evaluate,
+  STREAMS,
+  type Variant,
+  WINDOW_TOKENS,
+} from "../bench/evaluate.ts";
+import { SAMPLE_TEXT } from "../bench/sample-text.ts";
 import { counted, formatBytes, percent } from "../bench/wording.ts";
 import { isQuantized } from "../checkpoint/layouts/logical.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
 import { FORMAT_NAMES } from "../formats/formats.ts";
 import { createEngine, type EngineInfo } from "../index.ts";
-import { type EvalOptions, type Evaluation, evaluate, STREAMS, type Variant, WINDOW_TOKENS } from "../bench/evaluate.ts";
 import { addModelOptions, checkApplies, listOf, oneOf, parseCount, SOURCE_HELP } from "./options.ts";
 import { ProgressBar } from "./progress.ts";
-import { SAMPLE_TEXT } from "../bench/sample-text.ts";
 import { renderTable } from "./table.ts";
 import { printable, printJson } from "./terminal.ts";
 

@@ -1,6 +1,7 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
+import type { Simd } from "../runtime/binaries.ts";
 import { decodingOf, hasByteIntegers, largestInteger } from "../runtime/codecs.ts";
 import {
   Arithmetic,
@@ -63,14 +64,19 @@ export function careFor(matrix: StoredMatrix): number {
 }
 
 /** Each row decodes the weights anew. For BF16, and for binary32 that need not be rounded, that is only a load. */
-function mostDirectFloatRows({ name }: Format, treatment: Treatment): number {
+function mostDirectFloatRows({ name }: Format, treatment: Treatment, simd: Simd): number {
   if (name === "f32" && treatment !== "bf16") return 16;
+  if (name === "f16") return simd === "relaxed" ? 3 : 2;
   return name === "bf16" ? 7 : 2;
 }
 
-function floatMethod(treatment: Treatment, m: number, { layout }: StoredMatrix): Method {
+function floatMethod(treatment: Treatment, m: number, { layout, storage }: StoredMatrix): Method {
   // The direct kernel takes a row in one span, and whole octets under each scale.
-  if (m > mostDirectFloatRows(layout.format, treatment) || layout.blocks > SPAN_BLOCKS || layout.group < 8)
+  if (
+    m > mostDirectFloatRows(layout.format, treatment, storage.runtime.kernels.simd) ||
+    layout.blocks > SPAN_BLOCKS ||
+    layout.group < 8
+  )
     return EXACT;
   return needsLift(layout.format) ? LIFTED_FLOATS : DIRECT_FLOATS;
 }

@@ -1,7 +1,7 @@
 // Running a checked product: staging its arrays, and taking each slab of rows through the kernels.
 
 import { Frame } from "../runtime/frame.ts";
-import { BLOCK, type Product, writeRows } from "../runtime/generated.ts";
+import { BLOCK, writeRows } from "../runtime/generated.ts";
 import { inPieces, type Steps } from "../runtime/steps.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
@@ -22,7 +22,7 @@ export interface ProductRequest extends Operation {
 const SLAB_BYTES = 2 ** 22;
 /** Weights with a side shorter than this spend more on moving `x` or `y` than on being decoded for more slabs. */
 const NARROW = 256;
-const NARROW_SLAB_ROWS = 32;
+const NARROW_SLAB_ROWS = 48;
 const PAGE_BYTES = 4096;
 /** Of the caller's chores, the pieces that an async call does beside a job. */
 const MOST_ASYNC_PIECES = 8;
@@ -104,13 +104,9 @@ function touchPages(out: Values, first: number): Steps {
   });
 }
 
-/** Runs the passes, with as much of `chores` as may be done while the workers multiply, and the rest afterwards. */
-function* runBeside(frame: Frame, record: Product, request: ProductRequest, rows: number, chores?: Steps): Steps {
-  const meanwhile = (): void => {
-    for (let left = request.isAsync ? MOST_ASYNC_PIECES : Infinity; left > 0 && !chores?.next().done; left--);
-  };
-  yield* runPasses(() => frame.nextInner(), record, request, rows, chores && meanwhile);
-  if (chores) yield* chores;
+/** Does up to `pieces` of steps that have no jobs. The rest can be run later. */
+function advance(chores: Steps, pieces: number): void {
+  for (let piece = 0; piece < pieces; piece++) if (chores.next().done) return;
 }
 
 function* runSlabs(whole: Frame, request: ProductRequest): Steps {
@@ -146,7 +142,9 @@ function* runSlabs(whole: Frame, request: ProductRequest): Steps {
     else record.firstCodedRow = slab * rows;
     record.y = output.describe(frame, slab);
     const chores = overlaps || touchesEarly ? choresBeside(slab) : undefined;
-    yield* runBeside(frame, record, request, Math.min(rows, m - slab * rows), chores);
+    const meanwhile = chores && (() => advance(chores, request.isAsync ? MOST_ASYNC_PIECES : Infinity));
+    yield* runPasses(() => frame.nextInner(), record, request, Math.min(rows, m - slab * rows), meanwhile);
+    if (chores) yield* chores;
     if (slab === last || !overlaps) yield* output.windowOn(slab).drain();
   }
 }

@@ -6,7 +6,7 @@ export interface Tuning {
   readonly int8: number;
   /** With more rows of 16-bit activations than this, shorts are faster than two planes of bytes. */
   readonly mostPlaneRows: number;
-  /** With more rows of shorts than this, it is faster to expand the weights than to decode them in registers. */
+  /** With more rows of shorts than this, it is faster to expand the weights apart than while multiplying. */
   readonly mostDirectShortRows: number;
 }
 

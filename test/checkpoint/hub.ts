@@ -22,7 +22,13 @@ export async function serveAsHub(folder, meddle = () => false) {
       bytes: request.method === "GET" ? body?.length : 0,
     });
     if (url.pathname.includes("/tree/"))
-      return response.end(JSON.stringify(readdirSync(folder).filter((file) => !file.startsWith("expected")).map((file) => ({ type: "file", path: file }))));
+      return response.end(
+        JSON.stringify(
+          readdirSync(folder)
+            .filter((file) => !file.startsWith("expected"))
+            .map((file) => ({ type: "file", path: file })),
+        ),
+      );
     if (bytes)
       response
         .setHeader("ETag", `"${createHash("sha256").update(bytes).digest("hex")}"`)
@@ -41,4 +47,3 @@ export async function serveAsHub(folder, meddle = () => false) {
   onTestFinished(stop);
   return { origin: `http://127.0.0.1:${server.address().port}`, requests, stop };
 }
-

@@ -1,9 +1,9 @@
 // Blobs, bytes, web servers and the hub. The servers are on loopback.
 
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
 import { openCheckpoint } from "../../src/checkpoint/index.ts";
 import { COMMIT, serveAsHub } from "./hub.ts";
 import { engine, expectTensors, fixture, newPath, readAll } from "./support.ts";

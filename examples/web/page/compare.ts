@@ -26,7 +26,7 @@ function chartOf(results: readonly FormatResult[]): PlotOptions {
   let above = Infinity;
   const points = sorted.map((result) => {
     above = Math.min(result.weightError, above / gap);
-    return { ...result, labelAt: above };
+    return { ...result, labelAt: above, width: FORMATS[result.format].element.bits };
   });
   const edge = 1.06 * Math.max(...results.map(({ bitsPerValue }) => bitsPerValue));
   const least = Math.min(above, most / spread) / 1.3;
@@ -46,10 +46,18 @@ function chartOf(results: readonly FormatResult[]): PlotOptions {
       grid: true,
     },
     y: { type: "log", domain: [least, most], ticks, tickFormat: "~%", label: "Error of the weights", grid: true },
+    color: { type: "ordinal", domain: [4, 6, 8], range: ["var(--accent)", "var(--alert)", "var(--ink)"] },
     marks: [
-      link(points, { x1: "bitsPerValue", y1: "weightError", x2: edge, y2: "labelAt", strokeOpacity: 0.25 }),
-      dot(points, { x: "bitsPerValue", y: "weightError", fill: "var(--accent)", r: 4.5, title: "format" }),
-      text(points, { x: edge, y: "labelAt", text: "format", textAnchor: "start", dx: 4 }),
+      link(points, {
+        x1: "bitsPerValue",
+        y1: "weightError",
+        x2: edge,
+        y2: "labelAt",
+        stroke: "width",
+        strokeOpacity: 0.35,
+      }),
+      dot(points, { x: "bitsPerValue", y: "weightError", fill: "width", r: 4.5, title: "format" }),
+      text(points, { x: edge, y: "labelAt", text: "format", fill: "width", textAnchor: "start", dx: 4 }),
     ],
   };
 }
