@@ -247,7 +247,7 @@ export class Product {
 
   /** X is `values`, or else the rows of `coded` from `firstCodedRow` on. Both are 0 for `values`. */
   values: Rows;
-  /** With `Rounding.Format`, room for one row. Each further tile of `prepare` has its own, `codedBytes` on. */
+  /** With `Rounding.Format`, room for one row. Each further tile of `prepare`, or row of `multiplyFewRows`, has its own, `codedBytes` on. */
   coded: Matrix;
   codedBytes: u32;
   firstCodedRow: u32;

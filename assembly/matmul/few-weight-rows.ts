@@ -1,10 +1,10 @@
 // Weights with fewer rows than a panel, which would be mostly padding. Making operands of X would also cost more than
 // multiplying by them, so each output is a dot product of binary32 values.
 
-import { BLOCK, PANEL, Product, Rounding } from "../abi";
+import { BLOCK, Matrix, PANEL, Product, Rounding } from "../abi";
 import { CHUNK_BYTES, decodeBlocks } from "../chunk";
 import { dotFloats } from "../dot";
-import { Bf16, clear } from "../simd";
+import { Bf16, clear, copy } from "../simd";
 import { writeRow } from "./results";
 import { firstBlockOf, readActivations, SOURCE_BYTES, sourceOf } from "./source";
 
@@ -17,12 +17,21 @@ const TOTAL_BYTES: u32 = PANEL * 8;
 const TO_CHUNK: u32 = (SOURCE_BYTES + 15) & ~15;
 const TO_WEIGHTS: u32 = TO_CHUNK + CHUNK_BYTES;
 const TO_TOTALS: u32 = TO_WEIGHTS + PANEL * STRETCH_BYTES;
+const TO_SOURCES: u32 = TO_TOTALS + MOST_ROWS * TOTAL_BYTES;
 
-/** Listed rows `begin` to `end`. A row that is rounded to a format must come alone, as a tile has room for one. */
-function multiplyRows(job: Product, tile: u32, begin: u32, end: u32, scratch: usize): void {
+function keptSource(row: u32, scratch: usize): Matrix {
+  return changetype<Matrix>(scratch + TO_SOURCES + row * offsetof<Matrix>());
+}
+
+/** Listed rows `begin` to `end`. */
+function multiplyRows(job: Product, begin: u32, end: u32, scratch: usize): void {
   const matrix = job.weights;
   const weights = scratch + TO_WEIGHTS;
-  const coded = sourceOf(job, tile, begin, scratch);
+  const isRounded = job.rounding === Rounding.Format;
+  for (let index = begin; isRounded && index < end; index++) {
+    const source = sourceOf(job, index, index, scratch);
+    copy(changetype<usize>(keptSource(index - begin, scratch)), changetype<usize>(source), offsetof<Matrix>());
+  }
   clear(scratch + TO_TOTALS, (end - begin) * TOTAL_BYTES);
   for (let block: u32 = 0; block < matrix.blocks; block += STRETCH) {
     const count = min(STRETCH, matrix.blocks - block);
@@ -31,6 +40,7 @@ function multiplyRows(job: Product, tile: u32, begin: u32, end: u32, scratch: us
       if (job.rounding === Rounding.Bf16) Bf16.roundAll(to, to, count * BLOCK * 4);
     }
     for (let index = begin, totals = scratch + TO_TOTALS; index < end; index++, totals += TOTAL_BYTES) {
+      const coded = isRounded ? keptSource(index - begin, scratch) : job.coded;
       const x = readActivations(job, coded, firstBlockOf(job, index) + block, count, scratch);
       for (let row: u32 = 0; row < matrix.rows; row++) {
         const total = totals + row * 8;
@@ -47,8 +57,7 @@ function multiplyRows(job: Product, tile: u32, begin: u32, end: u32, scratch: us
 /** Its tiles are those of `prepare`. */
 export function multiplyFewRows(job: Product, tile: u32, scratch: usize): void {
   const end = min((tile + 1) * job.prepareRows, job.count);
-  const together = job.rounding === Rounding.Format ? 1 : MOST_ROWS;
-  for (let index = tile * job.prepareRows; index < end; index += together) {
-    multiplyRows(job, tile, index, min(end, index + together), scratch);
+  for (let index = tile * job.prepareRows; index < end; index += MOST_ROWS) {
+    multiplyRows(job, index, min(end, index + MOST_ROWS), scratch);
   }
 }

@@ -72,7 +72,8 @@ function prepareValues(job: Product, index: u32, coded: Matrix, first: u32, chun
     const count = min<u32>(CHUNK_BLOCKS, blocks - block);
     const values = readActivations(job, coded, first + block, count, chunk);
     if (job.encoding === Encoding.Floats) {
-      largest = max(largest, largestMagnitude(values, count * BLOCK));
+      // Expanded floats are fit for any row.
+      if (job.direct !== 0) largest = max(largest, largestMagnitude(values, count * BLOCK));
       encodeFloats(Operands.address(job, index, block), Operands.stride(job), values, count);
       continue;
     }

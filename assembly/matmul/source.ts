@@ -17,12 +17,12 @@ const TO_SUMS = TO_RESULT + 8;
 /** The scratch memory that a row needs while it is read. */
 export const SOURCE_BYTES = TO_SUMS;
 
-/** Quantizes a row of X, as a tensor of its own, into the room that `tile` has for it. */
-function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): Matrix {
+/** Quantizes a row of X, as a tensor of its own, into one of the rooms that the job has for that. */
+function quantizeRow(job: Product, room: u32, row: u32, scratch: usize): Matrix {
   const matrix = changetype<Matrix>(scratch + TO_MATRIX);
   copy(scratch + TO_MATRIX, changetype<usize>(job.coded), offsetof<Matrix>());
-  matrix.elements += tile * job.codedBytes;
-  matrix.scales += tile * job.codedBytes;
+  matrix.elements += room * job.codedBytes;
+  matrix.scales += room * job.codedBytes;
 
   const rows = changetype<Rows>(scratch + TO_ROWS);
   copy(scratch + TO_ROWS, changetype<usize>(job.values), offsetof<Rows>());
@@ -49,10 +49,10 @@ function quantizeRow(job: Product, tile: u32, row: u32, scratch: usize): Matrix 
   return matrix;
 }
 
-/** The matrix that holds a listed row, or null if the job's values do. */
-export function sourceOf(job: Product, tile: u32, index: u32, scratch: usize): Matrix {
+/** The matrix that holds a listed row, or null if the job's values do. Its record lasts until the next call. */
+export function sourceOf(job: Product, room: u32, index: u32, scratch: usize): Matrix {
   if (job.rounding !== Rounding.Format) return job.coded;
-  return quantizeRow(job, tile, load<u32>(job.rowList + index * 4), scratch);
+  return quantizeRow(job, room, load<u32>(job.rowList + index * 4), scratch);
 }
 
 /** Where the row begins in that. */

@@ -1,7 +1,6 @@
 // Which kernels a product runs on, and how its work is cut into tiles.
 
 import type { Format } from "../formats/formats.ts";
-import type { Simd } from "../runtime/binaries.ts";
 import { decodingOf, hasByteIntegers, largestInteger } from "../runtime/codecs.ts";
 import {
   Arithmetic,
@@ -42,6 +41,7 @@ export const EXACT: Method = {
   checksPairs: false,
 };
 const MOST_DIRECT_BYTE_ROWS = 64;
+const USUAL_DIRECT_FLOAT_ROWS = 2;
 /** With more rows of bytes, it pays to check the weights so that `BytePairs` can sum whole blocks. */
 const MOST_UNCHECKED_ROWS = 8;
 const DIRECT_FLOATS: Method = { ...EXACT, direct: true };
@@ -63,21 +63,17 @@ export function careFor(matrix: StoredMatrix): number {
   return matrix.storage.runtime.hasQuickSubnormals ? Care.Quick : Care.Normalized;
 }
 
-/** Each row decodes the weights anew. For BF16, and for binary32 that need not be rounded, that is only a load. */
-function mostDirectFloatRows({ name }: Format, treatment: Treatment, simd: Simd): number {
-  if (name === "f32" && treatment !== "bf16") return 16;
-  if (name === "f16") return simd === "relaxed" ? 3 : 2;
-  return name === "bf16" ? 7 : 2;
+function mostDirectFloatRows(treatment: Treatment, { layout, storage }: StoredMatrix): number {
+  const { tuning, hasQuickSubnormals } = storage.runtime;
+  const { name } = layout.format.element;
+  const isSlowed = needsLift(layout.format) ? !hasQuickSubnormals : name === "f32" && treatment === "bf16";
+  return (isSlowed ? undefined : tuning.mostDirectFloatRows[name]) ?? USUAL_DIRECT_FLOAT_ROWS;
 }
 
-function floatMethod(treatment: Treatment, m: number, { layout, storage }: StoredMatrix): Method {
+function floatMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
+  const { layout } = weights;
   // The direct kernel takes a row in one span, and whole octets under each scale.
-  if (
-    m > mostDirectFloatRows(layout.format, treatment, storage.runtime.kernels.simd) ||
-    layout.blocks > SPAN_BLOCKS ||
-    layout.group < 8
-  )
-    return EXACT;
+  if (m > mostDirectFloatRows(treatment, weights) || layout.blocks > SPAN_BLOCKS || layout.group < 8) return EXACT;
   return needsLift(layout.format) ? LIFTED_FLOATS : DIRECT_FLOATS;
 }
 

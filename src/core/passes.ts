@@ -133,7 +133,8 @@ function describePass(
   record.lifts = Number(method.lifts);
   if (record.rounding === Rounding.Format) {
     const layout = roundedRowLayout(treatment as Format, weights.layout);
-    record.coded = layout.describe(frame, frame.reserve(tiling.prepareTiles * layout.bytes), 1);
+    const rooms = hasNoPanel(weights.layout) ? rows.length : tiling.prepareTiles;
+    record.coded = layout.describe(frame, frame.reserve(rooms * layout.bytes), 1);
     record.codedBytes = layout.bytes;
   }
   record.operandBytes = hasNoPanel(weights.layout) ? 0 : operandBytes(method, blocks);

@@ -1,7 +1,7 @@
 // Running a checked product: staging its arrays, and taking each slab of rows through the kernels.
 
 import { Frame } from "../runtime/frame.ts";
-import { BLOCK, writeRows } from "../runtime/generated.ts";
+import { BLOCK, PANEL, writeRows } from "../runtime/generated.ts";
 import { inPieces, type Steps } from "../runtime/steps.ts";
 import { Window } from "../runtime/window.ts";
 import type { Values } from "./arguments.ts";
@@ -27,9 +27,10 @@ const PAGE_BYTES = 4096;
 /** Of the caller's chores, the pieces that an async call does beside a job. */
 const MOST_ASYNC_PIECES = 8;
 
-/** Working memory for each row of `x`. */
-function rowBytesFor({ rows, blocks }: MatrixLayout): number {
-  return 4 * rows + 10 * blocks * BLOCK;
+/** Working memory for each row of `x`. One that is rounded to a format fills whole tiles, of eight blocks. */
+function rowBytesFor(layout: MatrixLayout): number {
+  const blocks = hasNoPanel(layout) ? Math.max(layout.blocks, PANEL / 2) : layout.blocks;
+  return 4 * layout.rows + 10 * blocks * BLOCK;
 }
 
 /** Enough rows that decoding the weights again for each slab costs little. */

@@ -1,6 +1,7 @@
+import type { Element } from "../formats/elements.ts";
 import { Arithmetic } from "./generated.ts";
 
-/** Which integer instructions are fastest here. Any choice that the build has gives right answers. */
+/** Which kernels are fastest here. Any choice that the build has gives right answers. */
 export interface Tuning {
   /** The `Arithmetic` for 8-bit activations. */
   readonly int8: number;
@@ -8,16 +9,35 @@ export interface Tuning {
   readonly mostPlaneRows: number;
   /** With more rows of shorts than this, it is faster to expand the weights apart than while multiplying. */
   readonly mostDirectShortRows: number;
+  /** The same for floats, where each row decodes the weights anew. It is given for the elements that decode quickest. */
+  readonly mostDirectFloatRows: Readonly<Partial<Record<Element["name"], number>>>;
 }
 
+const FLOAT_ROWS = { f32: 16, bf16: 7, f16: 3 };
+
 export const TUNINGS = {
-  plain: { int8: Arithmetic.Shorts, mostPlaneRows: 0, mostDirectShortRows: 3 },
-  /** x86, where the engine builds the four-way byte dot product from the two-way one. */
-  bytePairs: { int8: Arithmetic.BytePairs, mostPlaneRows: 2, mostDirectShortRows: 32 },
-  /** x86 with VNNI. */
-  bytes: { int8: Arithmetic.Bytes, mostPlaneRows: 4, mostDirectShortRows: 32 },
+  plain: {
+    int8: Arithmetic.Shorts,
+    mostPlaneRows: 0,
+    mostDirectShortRows: 3,
+    mostDirectFloatRows: { ...FLOAT_ROWS, f16: 2 },
+  },
+  /** x86, where the engine builds the four-way byte dot product from the two-way one. Measured on Zen 3. */
+  bytePairs: { int8: Arithmetic.BytePairs, mostPlaneRows: 2, mostDirectShortRows: 32, mostDirectFloatRows: FLOAT_ROWS },
+  /** x86 with VNNI. Measured on Zen 5. */
+  bytes: {
+    int8: Arithmetic.Bytes,
+    mostPlaneRows: 32,
+    mostDirectShortRows: 32,
+    mostDirectFloatRows: { f32: 16, bf16: 11, f16: 7, e4m3: 3, e5m2: 3 },
+  },
   /** Arm, where a dot product of shorts takes three instructions. It alone never uses the two-way byte dot product. */
-  onlyBytes: { int8: Arithmetic.Bytes, mostPlaneRows: Infinity, mostDirectShortRows: 32 },
+  onlyBytes: {
+    int8: Arithmetic.Bytes,
+    mostPlaneRows: Infinity,
+    mostDirectShortRows: 32,
+    mostDirectFloatRows: FLOAT_ROWS,
+  },
 } satisfies Record<string, Tuning>;
 
 /** For the relaxed build. How an engine treats operands that are out of range shows which instructions it uses. */
