@@ -87,7 +87,7 @@ test("a large file is sampled", () => {
     "mxfp4",
   );
   expect(values).toBeLessThan(22_500);
-  expect(notes[0]).toContain(`Sampled ${values} of`);
+  expect(notes[0]).toContain(`Sampled ${values.toLocaleString("en")} of`);
 });
 
 test.each([

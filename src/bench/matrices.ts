@@ -88,7 +88,8 @@ export function checkpointMatrices(
   const others = entries.filter((entry) => entry.shape.length > 2 && !entry.shape.includes(0) && !isMatrix(entry));
   if (others.length > 0)
     notes.push(`Left out tensors of other shapes, ${others.length} in all, such as ${JSON.stringify(others[0].name)}.`);
-  if (countValues(matrices) < valuesInFile) notes.push(`Sampled ${countValues(matrices)} of ${valuesInFile} values.`);
+  if (countValues(matrices) < valuesInFile)
+    notes.push(`Sampled ${countValues(matrices).toLocaleString("en")} of ${valuesInFile.toLocaleString("en")} values.`);
   const formats = [...new Set(readable.map(({ format }) => format).filter(isQuantized))];
   if (formats.length > 0)
     notes.push(`The source has ${formats.join(" and ")} already. Errors are against its values as they are.`);

@@ -27,7 +27,9 @@ async function readTokenizer(checkpoint: Checkpoint): Promise<Language["tokenize
   try {
     const found = contents.gguf ? ggufTokenizerFiles(name, metadata) : files;
     const lack = contents.gguf ? "vocabulary" : "tokenizer.json";
-    return found ? new Tokenizer(found) : new CheckpointError(`${name} has no ${lack}, so it runs on token ids alone`);
+    return found
+      ? new Tokenizer(found)
+      : new CheckpointError(`${name} has no ${lack}, which text needs. Token ids work without it`);
   } catch (error) {
     if (error instanceof CheckpointError) return error;
     return new CheckpointError(`${name} has a tokenizer that cannot be used: ${rootCause(error)}`);

@@ -48,6 +48,8 @@ test("rulers: values on one axis, and a number's bits and error", async () => {
   expect(await row("hif8")()).toEqual(["1 01 10 010", "-0.3125", "4.2%"]);
   await number.fill("1e3");
   await eventually(row("e4m3")).toEqual(["0 1111 110", "448", "too large"]);
+  await number.fill("−1e−999");
+  await eventually(row("e4m3")).toEqual(["1 0000 000", "-0", "too small"]);
   await number.fill("NaN");
   await eventually(row("e2m1")).toEqual(["", "", "has no NaN"]);
   await number.fill(MARKUP);
@@ -63,6 +65,11 @@ test("rulers: values on one axis, and a number's bits and error", async () => {
   expect([two - one, four - two]).toEqual([expect.closeTo(one - half, 1), expect.closeTo(one - half, 1)]);
   await rulers.getByLabel("bf16").check();
   await eventually(row("bf16")).toEqual(["0 01111111 0000000", "1", "exact"]);
+  await number.fill("16777217");
+  await eventually(async () => (await row("bf16")())[1]).toBe("16777216");
+  await rulers.getByLabel("e8m0").check();
+  await number.fill("0");
+  await eventually(async () => (await row("e8m0")())?.[2]).toBe("has no zero");
 });
 
 test("block view: an outlier costs what the reference says", async () => {
@@ -81,7 +88,7 @@ test("block view: an outlier costs what the reference says", async () => {
     }
   };
   await expectErrors(1, 16);
-  await block.getByRole("slider").press("End");
+  await block.getByRole("slider", { name: "Outlier" }).press("End");
   await expectErrors(1, 256);
   expect((await tableOf(block)).mxfp4[2]).toBe("31");
   await press(block, "New values");
@@ -96,6 +103,10 @@ test("compare: a dropped folder gives the command's errors, and a chart", async 
   const folder = chattyLlama();
   mkdirSync(join(folder, "original"));
   writeFileSync(join(folder, "original/config.json"), "{}");
+  await drop(compare.locator(".drop"), [join(folder, "original")]);
+  await eventually(textOf(compare, ".error")).toContain("original has no .safetensors or .gguf file at its top level");
+  await drop(compare.locator(".drop"), [folder, join(folder, "config.json")]);
+  await eventually(textOf(compare, ".error")).toContain("either files, or one folder");
   await drop(compare.locator(".drop"), [folder]);
   await eventually(async () => Object.keys(await tableOf(compare))).toEqual(FORMAT_NAMES);
   const printed = execFileSync(process.execPath, [join(ROOT, "dist/cli/main.js"), "compare", folder, "--json"]);
@@ -186,8 +197,8 @@ test("chat: a model from a folder answers as the library does, with its figures"
   expect(await chat.locator(".turn").count()).toBe(0);
 });
 
-test("chat: a model from the hub, with an answer stopped and the conversation carried on", async () => {
-  const page = await openPage();
+test("chat: a model from the hub, with turns stopped and the conversation kept in view", async () => {
+  const page = await openPage({ viewport: PHONE });
   const chat = page.locator("#chat");
   const config = JSON.parse(readFileSync(fixture("model-llama", "config.json")));
   const files = {
@@ -199,8 +210,17 @@ test("chat: a model from the hub, with an answer stopped and the conversation ca
     await chat.getByLabel("Model on the hub").fill(name);
     await chat.getByLabel("Model on the hub").press("Enter");
   };
-  await load("https://huggingface.co/some/llama");
-  await eventually(textOf(chat, ".summary")).toContain("some/llama: llama");
+  await load("https://huggingface.co/some/llama/tree/main?library=x");
+  await eventually(textOf(chat, ".summary")).toMatch(/some\/llama.*: llama/);
+
+  const long = "the ".repeat(1500).trim();
+  await chat.getByLabel("Message").fill(long);
+  await chat.evaluate((section) => {
+    section.querySelector(".compose").requestSubmit();
+    section.querySelector(".answering button").click();
+  });
+  await eventually(() => chat.getByLabel("Message").inputValue()).toBe(long);
+  expect(await chat.locator(".turn").count()).toBe(0);
 
   // A tiny model is too quick to be stopped from outside the page.
   await chat.evaluate((section) => {
@@ -222,6 +242,8 @@ test("chat: a model from the hub, with an answer stopped and the conversation ca
     expect.anything(),
     expect.stringContaining("cached"),
   ]);
+  const { y, height } = await chat.getByLabel("Message").boundingBox();
+  expect(y + height).toBeLessThanOrEqual(page.viewportSize().height);
 });
 
 test("on a phone nothing runs off the side, and the keyboard reaches every control", async () => {

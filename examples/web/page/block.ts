@@ -68,7 +68,7 @@ export function setUpBlock(section: HTMLElement, helper: Helper): void {
     const size = 2 ** slider.valueAsNumber;
     const values = slider.valueAsNumber > 0 ? calm.with(OUTLIER, size) : calm;
     slider.ariaValueText = values === calm ? "none" : `${Number(size.toPrecision(3))} times the typical value`;
-    find("output", section).textContent = slider.ariaValueText;
+    find(".size", section).textContent = slider.ariaValueText;
     const [without, blocks] = await helper.call((tasks) =>
       Promise.all([calm, values].map((each) => tasks.quantizeBlock(each, FORMATS))),
     );

@@ -16,9 +16,10 @@ interface Chat {
   history: Message[];
 }
 
-/** Takes `owner/name`, and the address of a model's page too. */
+/** Takes `owner/name`, and the address of a model's page or file too. */
 function hubSource(text: string): string {
-  return `hf:${text.trim().replace(/^(hf:|(https?:\/\/)?huggingface\.co\/)/i, "")}`;
+  const path = text.trim().replace(/^(hf:|(https?:\/\/)?huggingface\.co\/)|[?#].*/gi, "");
+  return `hf:${path.replace(/^([^/]+\/[^/]+)\/(?:tree|blob|resolve)\//, "$1@")}`;
 }
 
 function describeModel(name: string, { architecture, weightBytes, formats, activations, ...info }: ModelInfo): string {
@@ -27,19 +28,29 @@ function describeModel(name: string, { architecture, weightBytes, formats, activ
   return [`${name}: ${facts}, with "${activations}" activations.`, ...template, ...info.notes].join(" ");
 }
 
-/** A turn that fails is left out of the conversation. Resolves to true. */
-async function takeTurn(chat: Chat, content: string, turns: HTMLElement): Promise<true> {
+/** Makes a change above `end`. If that was in view it stays so, and Stop with it. */
+function keepingInView(end: HTMLElement, change: () => void): void {
+  const wasInView = end.getBoundingClientRect().bottom <= innerHeight + 1;
+  change();
+  if (wasInView) end.scrollIntoView({ block: "nearest" });
+}
+
+/** Resolves to whether the turn joined the conversation. One that fails, or is stopped before any answer, does not. */
+async function takeTurn(chat: Chat, content: string, turns: HTMLElement, end: HTMLElement): Promise<boolean> {
   const turn = { role: "user", content };
   const reply = element("p", { className: "turn assistant" });
   const figures = element("p", { className: "figures aside" });
   const shown = element("div", { ariaBusy: "true" }, element("p", { className: "turn user" }, content), reply, figures);
   let finish: GenerationStats["finish"];
   const onText = (text: string, stats: GenerationStats): void => {
-    reply.append(text);
     finish = stats.finish;
-    figures.textContent = describeGeneration(stats, "the limit on an answer");
+    keepingInView(end, () => {
+      reply.append(text);
+      figures.textContent = describeGeneration(stats, "the limit on an answer");
+    });
   };
   turns.append(shown);
+  end.scrollIntoView({ block: "nearest" });
   const prompt = chat.info.hasChatTemplate ? [...chat.history, turn] : content;
   await chat.helper
     .call((tasks) => tasks.answer(prompt, proxy(onText)))
@@ -47,6 +58,10 @@ async function takeTurn(chat: Chat, content: string, turns: HTMLElement): Promis
       shown.remove();
       throw error;
     });
+  if (!finish && reply.textContent === "") {
+    shown.remove();
+    return false;
+  }
   if (!finish) figures.append(", stopped");
   shown.ariaBusy = "false";
   chat.history.push(turn, { role: "assistant", content: reply.textContent });
@@ -56,9 +71,9 @@ async function takeTurn(chat: Chat, content: string, turns: HTMLElement): Promis
 export function setUpChat(section: HTMLElement): void {
   const [format, activations] = [".format", ".activations"].map((name) => find<HTMLSelectElement>(name, section));
   const [hub, message] = [".hub", ".message"].map((name) => find<HTMLInputElement>(name, section));
-  const [turns, compose] = [".turns", ".compose"].map((name) => find(name, section));
+  const [turns, compose, end] = [".turns", ".compose", ".answering"].map((name) => find(name, section));
   const loading = new JobPanel(find(".job", section));
-  const answering = new JobPanel(find(".answering", section), "Stop");
+  const answering = new JobPanel(end, "Stop");
   format.append(...FORMAT_NAMES.map((name) => new Option(name)));
   let chat: Chat | undefined;
 
@@ -100,6 +115,6 @@ export function setUpChat(section: HTMLElement): void {
     if (!current || content === "") return;
     message.value = "";
     const stop = (): void => void current.helper.call((tasks) => tasks.stop());
-    if (!(await answering.run(() => takeTurn(current, content, turns), stop))) message.value ||= content;
+    if (!(await answering.run(() => takeTurn(current, content, turns, end), stop))) message.value ||= content;
   };
 }

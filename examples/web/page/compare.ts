@@ -79,7 +79,7 @@ function show(section: HTMLElement, chart: Chart, { source, matrices, values, fo
     ]),
   );
   const legend =
-    "Errors are relative RMS. The chart has the formats of up to 8 bits that lose anything. G is billions of multiply-adds a second.";
+    "Errors are relative RMS. The chart has the formats of up to 8 bits that lose anything. G is billions of multiply-adds a second, for M rows of activations.";
   find(".notes", section).textContent = [legend, ...notes].join("\n");
 }
 

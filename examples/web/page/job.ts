@@ -8,12 +8,15 @@ import { Helper } from "./workers.ts";
 
 type Task<Result> = (tasks: Remote<Tasks>, onProgress: OnProgress & ProxyMarked) => Promise<Result>;
 
+const BUSY = "Another job is running. Wait for it, or cancel it.";
+
 let isBusy = false;
 
 /** The buttons keep their focus, which `disabled` would drop. */
 function setBusy(busy: boolean): void {
   isBusy = busy;
   for (const button of document.querySelectorAll("[data-starts]")) button.ariaDisabled = String(busy);
+  for (const error of document.querySelectorAll(".error")) if (error.textContent === BUSY) error.textContent = "";
 }
 
 addEventListener(
@@ -45,7 +48,7 @@ export class JobPanel {
 
   /** Resolves to undefined if the job failed, or could not start. The button calls `cancel`. */
   async run<Result>(job: () => Promise<Result>, cancel: () => void): Promise<Result | undefined> {
-    if (isBusy) return void this.fail("Another job is running. Wait for it, or cancel it.");
+    if (isBusy) return void this.fail(BUSY);
     const starter = document.activeElement as HTMLElement;
     setBusy(true);
     this.fail("");

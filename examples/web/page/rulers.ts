@@ -16,15 +16,18 @@ const FIRST_TYPES: readonly ElementName[] = ["e2m1", "e2m3", "e4m3", "e5m2", "hi
 const NEAR = 2;
 const HIF8_EXPONENT_BITS: Record<string, number> = { "11": 4, "10": 3, "01": 2, "001": 1, "0001": 0, "0000": 0 };
 
-/** Takes a typographic minus, "inf" and "nan". Undefined if it is no number. */
+/** Takes decimals, a typographic minus, "inf" and "nan". Undefined if it is no number. */
 function parseNumber(text: string): number | undefined {
   const plain = text
     .trim()
     .toLowerCase()
-    .replace("−", "-")
+    .replaceAll("−", "-")
     .replace(/inf(inity)?/, "Infinity");
   if (plain === "nan") return Number.NaN;
-  return plain === "" || Number.isNaN(Number(plain)) ? undefined : Number(plain);
+  const number = Number(plain);
+  if (/^$|^0[box]/.test(plain) || Number.isNaN(number)) return undefined;
+  // Below even binary64's range, it is still not zero.
+  return number === 0 && /^[^e]*[1-9]/.test(plain) ? Math.sign(1 / number) * Number.MIN_VALUE : number;
 }
 
 function groupBits(type: ElementName, code: number): string {
@@ -44,7 +47,10 @@ function describeError(type: ElementName, number: number, value: number): string
   if (value === number || Object.is(value, number)) return "exact";
   if (Number.isNaN(value)) return "not held";
   if (Math.abs(number) > ELEMENTS[type].max) return "too large";
-  return value === 0 ? "too small" : `${(100 * Math.abs(value / number - 1)).toPrecision(2)}%`;
+  if (number === 0) return "has no zero";
+  return value === 0 || Math.abs(number) < ELEMENTS[type].minPositive / 2
+    ? "too small"
+    : `${(100 * Math.abs(value / number - 1)).toPrecision(2)}%`;
 }
 
 function rowOf(encoded: Encoded, number: number): (Node | string)[] {
@@ -53,7 +59,8 @@ function rowOf(encoded: Encoded, number: number): (Node | string)[] {
   const usedIn = users.map(({ name }) => name).join(", ");
   if ("refusal" in encoded) return [type, "", "", encoded.refusal, usedIn];
   const { code, value } = encoded;
-  const shown = String(Number(value.toPrecision(7)));
+  const digits = Number.isSafeInteger(value) ? value : Number(value.toPrecision(7));
+  const shown = Object.is(value, -0) ? "-0" : String(digits);
   return [type, element("code", {}, groupBits(type, code)), shown, describeError(type, number, value), usedIn];
 }
 
@@ -86,7 +93,7 @@ function rulers(results: readonly Encoded[], size: number, range: Range, label: 
   return {
     ariaLabel: label,
     height: 28 * types.length + 50,
-    marginLeft: 66,
+    marginLeft: 72,
     marginBottom: 40,
     x: { type: "log", domain: range, ticks: ticks.filter(isShown), tickFormat, label, labelArrow: false, inset: 6 },
     y: { domain: types, label: null, tickSize: 0, padding: 0.25 },

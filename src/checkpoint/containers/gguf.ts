@@ -99,7 +99,9 @@ class Cursor {
 
   count(what: string): number {
     const count = this.u64();
-    if (count > Math.min(MAX_COUNT, this.#fileSize / 8)) throw new Fault(`it claims to have ${count} ${what}`);
+    if (count > MAX_COUNT) throw new Fault(`it claims to have ${count} ${what}`);
+    if (count > this.#fileSize / 8)
+      throw new Fault(`it is too short for ${count} ${what}, so it may be an unfinished download`);
     return count;
   }
 
