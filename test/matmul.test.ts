@@ -113,6 +113,27 @@ describe.each(await startEngines(1, 2, 5))("$name", ({ engine, engines }) => {
     for (const y of results) expectSame(y, results[0]);
   });
 
+  test.each(["mxfp4", "nvfp4", "fp8-e4m3", "f16"])(
+    "rows rounded to %s keep their own scales under 3 weight rows",
+    (activations) => {
+      for (const [m, k] of [
+        [150, 1100],
+        [20_000, 5],
+      ]) {
+        const x = gaussian(m * k, 2).map((value, i) => value * 3 ** (Math.floor(i / k) % 7));
+        for (const each of engines) {
+          using w = each.quantize(gaussian(3 * k, 1), { shape: [3, k], format: "mxfp4" });
+          const y = each.matmul(x, w, { activations });
+          for (const row of [0, 1, 63, 64, m - 1])
+            expectSame(
+              y.subarray(3 * row, 3 * row + 3),
+              each.matmul(x.subarray(row * k, (row + 1) * k), w, { activations }),
+            );
+        }
+      }
+    },
+  );
+
   test.each([1, 31, 257, 4099, 70_001])("dot of %i values, in every pairing, on any thread count", (length) => {
     const results = engines.map((each) => {
       const [left, right] = [1, 2].map((seed) => {
