@@ -69,7 +69,7 @@ function show(section: HTMLElement, chart: Chart, { source, matrices, values, fo
   chart.show(placed.length > 0 ? () => chartOf(placed) : undefined);
   showTable(
     section,
-    ["Format", "Bits", "Weight error", "Product error", ...TIMED_ROWS.map((m) => `G at M = ${m}`)],
+    ["Format", "Bits", "Weight error", "Product error", ...TIMED_ROWS.map((m) => `G at M\u00a0=\u00a0${m}`)],
     formats.map((result) => [
       result.format,
       result.bitsPerValue.toFixed(2),
