@@ -240,6 +240,8 @@ export class Product {
   weights: Matrix;
   /** The last `weights.rows % PANEL` rows, as a whole panel. */
   lastPanel: Matrix;
+  /** K, rounded up to whole octets. */
+  columns: u32;
   /** A byte per column, from `measureColumns`. */
   columnNorms: usize;
   /** Blocks in a tile of `measureColumns`. */

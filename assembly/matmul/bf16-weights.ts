@@ -1,6 +1,6 @@
 // Rounding a strip's weights to BF16, with as little work as its scales allow.
 
-import { BLOCK, Care, Coder } from "../abi";
+import { Care, Coder } from "../abi";
 import { Bf16, Simd } from "../simd";
 import { COLUMN_BYTES } from "./floats";
 import { SCALES_BYTES, Strip } from "./strip";
@@ -46,7 +46,7 @@ function anyBelow(lessOne: v128, limit: f32): bool {
 
 export function roundExpanded(strip: Strip, expanded: usize): void {
   const need = roundingNeed(strip);
-  const bytes = strip.blocks * BLOCK * COLUMN_BYTES;
+  const bytes = strip.columns * COLUMN_BYTES;
   if (need === Need.Anything) Bf16.roundAll(expanded, expanded, bytes);
   if (need !== Need.Ordinary) return;
   for (const end = expanded + bytes; expanded !== end; expanded += 64) {

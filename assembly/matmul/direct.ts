@@ -25,9 +25,9 @@ function sumFloatsDirectly(job: Product, firstRow: u32, rows: u32, firstPanel: u
   const turns = hasPartners ? (panels + 1) / 2 : panels;
   const toOtherSums = turns * rows * SUM_BYTES;
   for (let panel: u32 = 0; panel < turns; panel++) {
-    if (hasPartners) Panels.open(strip.partner, job, firstPanel + partnerOf(panel, panels), 0, stretch, weights.group);
+    if (hasPartners) Panels.openTrimmed(strip.partner, job, firstPanel + partnerOf(panel, panels), 0, stretch);
     for (let block: u32 = 0; block < weights.blocks; block += stretch) {
-      Panels.open(strip, job, firstPanel + panel, block, min(stretch, weights.blocks - block), weights.group);
+      Panels.openTrimmed(strip, job, firstPanel + panel, block, min(stretch, weights.blocks - block));
       const need = job.rounding === Rounding.Bf16 ? roundingNeed(strip) : Need.Nothing;
       if (need === Need.Anything) strip.care = Care.Full;
       for (let row: u32 = 0; row < rows; row++) {

@@ -70,10 +70,11 @@ function sumPanels<M extends Multiplier>(
     const blocks = min(stretch, job.weights.blocks - block);
     const x = Operands.address(job, firstRow, block);
     for (let panel: u32 = 0; panel < panels; panel++) {
-      Panels.open(strip, job, firstPanel + panel, block, blocks, columns === 1 ? job.weights.group : job.group);
       if (columns > 1) {
+        Panels.open(strip, job, firstPanel + panel, block, blocks, job.group);
         expandIntegers(strip, columns, expanded);
       } else {
+        Panels.openTrimmed(strip, job, firstPanel + panel, block, blocks);
         expandFloats(strip, expanded);
         if (job.rounding === Rounding.Bf16) roundExpanded(strip, expanded);
       }

@@ -335,7 +335,7 @@ export function expandFloats(strip: Strip, to: usize): void {
   strip.group = group;
   v128.store(scales, firstA);
   v128.store(scales, firstB, 16);
-  for (let column: u32 = 0; column < strip.blocks * BLOCK; column++, to += COLUMN_BYTES) {
+  for (let column: u32 = 0; column < strip.columns; column++, to += COLUMN_BYTES) {
     const at = scales + (column >> ctz(group)) * SCALES_BYTES;
     v128.store(to, f32x4.mul(v128.load(to), v128.load(at)));
     v128.store(to, f32x4.mul(v128.load(to, 16), v128.load(at, 16)), 16);

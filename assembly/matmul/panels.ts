@@ -1,6 +1,7 @@
 // A product's weights as panels of eight rows, and where a thread keeps their sums.
 
-import { Matrix, PANEL, Product } from "../abi";
+import { BLOCK, Matrix, PANEL, Product } from "../abi";
+import { Layout } from "../layout";
 import { openStrip, Stage } from "./stage";
 import { STRIP_BLOCKS, STRIP_BYTES, Strip } from "./strip";
 
@@ -29,6 +30,16 @@ export class Panels {
   @inline static open(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32, group: u32): void {
     strip.care = job.care;
     openStrip(strip, Panels.matrix(job, panel), Panels.tile(job, panel) + block, blocks, group);
+  }
+
+  /** The same for the kernels of floats, which can skip the padding that ends a row: most of a short one. */
+  @inline static openTrimmed(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32): void {
+    Panels.open(strip, job, panel, block, blocks, job.weights.group);
+    if ((block + blocks) * BLOCK <= job.columns) return;
+    strip.columns = job.columns - block * BLOCK;
+    strip.end = strip.begin + (strip.columns / 8) * Layout.octetBytes(strip.codec.bits);
+    // The CPU does not fetch ahead across the gaps.
+    strip.touched = load<u32>(Layout.elements(job.weights, Panels.tile(job, panel + 8)));
   }
 
   /** The same for the direct kernels of integers, with as many blocks as can be taken at once, up to `most`. */

@@ -64,6 +64,7 @@ class Rows {
     const heldOnes = decodes || isFloats ? zero : Ones.load();
     let kept = changetype<usize>(strip.partner);
     let keptScales = strip.scales;
+    const last = isFloats ? x + strip.columns * X_STEP : 0;
     do {
       let a0 = isFloats ? zero : v128.load32_splat(x);
       let a1 = isFloats || rows < 2 ? zero : v128.load32_splat(x, 4);
@@ -74,7 +75,7 @@ class Rows {
       let b2 = a2;
       let b3 = a3;
       if (!isFloats) x += X_STEP;
-      const end = x + groupBytes;
+      const end = isFloats ? min(x + groupBytes, last) : x + groupBytes;
       do {
         if (decodes && multiplier.columns() === 2) {
           let bytes = zero;
@@ -227,7 +228,7 @@ function storedRowsOf<D extends IntegerDecoder, M extends Multiplier, S, Count>(
 
 /**
  * Adds `groups` of a strip from `first` on, expanded at `w`, times the first `rows` of four operand rows to eight sums
- * for each. Floats have their scales in them, and their groups are blocks.
+ * for each. Floats have their scales in them, and their groups are blocks, of which the last may be trimmed.
  */
 export function expandedRows<M extends Multiplier>(
   rows: u32,

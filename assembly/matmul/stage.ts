@@ -20,6 +20,7 @@ export class Stage {
     strip.begin = Layout.elements(matrix, tile);
     strip.end = Layout.elements(matrix, tile + blocks);
     strip.blocks = blocks;
+    strip.columns = blocks * BLOCK;
     strip.group = group;
     strip.unstaged = Scaling.none;
   }

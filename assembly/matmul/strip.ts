@@ -18,6 +18,8 @@ export class Strip {
   begin: usize;
   end: usize;
   blocks: u32;
+  /** Those of its blocks, less any padding that `Panels.openTrimmed` has left out. */
+  columns: u32;
   /** Columns under each set of scales. The last group may be cut short. */
   group: u32;
   /** `Scaling.none` once the scales are staged. Until then `codes` has them, under `tensorScale`. */
@@ -40,7 +42,7 @@ export class Strip {
   }
 
   @inline get groups(): u32 {
-    return (this.blocks * BLOCK + this.group - 1) >> ctz(this.group);
+    return (this.columns + this.group - 1) >> ctz(this.group);
   }
 
   /** The strip that follows it in memory. */

@@ -41,6 +41,7 @@ export const EXACT: Method = {
   checksPairs: false,
 };
 const MOST_DIRECT_BYTE_ROWS = 64;
+const MOST_PADDED_ROWS = 8;
 const USUAL_DIRECT_FLOAT_ROWS = 2;
 /** With more rows of bytes, it pays to check the weights so that `BytePairs` can sum whole blocks. */
 const MOST_UNCHECKED_ROWS = 8;
@@ -101,14 +102,16 @@ function byteArithmetic(
 }
 
 export function chooseMethod(treatment: Treatment, m: number, weights: StoredMatrix): Method {
-  const { format, hasNorms, blocks } = weights.layout;
+  const { format, hasNorms, columns, blocks } = weights.layout;
   // Only `EXACT` rounds subnormal weights rightly.
   if (weights.hasExtremeScales || hasNoPanel(weights.layout)) return EXACT;
   const coded = typeof treatment === "string" || !hasByteIntegers(treatment.element) ? undefined : treatment;
   let encoding: number = coded ? Encoding.Codes : Encoding.Int16;
   if (treatment === "int8") encoding = Encoding.Int8;
   const is16Bit = encoding === Encoding.Int16;
-  if (!hasIntegers(format) || treatment === "f32" || treatment === "bf16" || (is16Bit && !hasNorms)) {
+  // Floats skip a row's padding, and integers cannot. Where it is three quarters, that outweighs slower decoding.
+  const suits16Bit = hasNorms && (columns > BLOCK / 4 || m <= MOST_PADDED_ROWS);
+  if (!hasIntegers(format) || treatment === "f32" || treatment === "bf16" || (is16Bit && !suits16Bit)) {
     return floatMethod(treatment, m, weights);
   }
 

@@ -80,6 +80,7 @@ export function* recordFor(frame: Frame, { weights, treatment }: Operation, isSt
       weights.layout.rows % PANEL === 0 || hasNoPanel(weights.layout)
         ? 0
         : yield* gatherLastPanel(frame, weights, matrix),
+    columns: 8 * Math.ceil(weights.layout.columns / 8),
     columnNorms: weights.address + weights.layout.codeBytes,
     coded: 0,
     codedBytes: 0,
