@@ -35,11 +35,13 @@ export class Panels {
   /** The same for the kernels of floats, which can skip the padding that ends a row: most of a short one. */
   @inline static openTrimmed(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32): void {
     Panels.open(strip, job, panel, block, blocks, job.weights.group);
-    if ((block + blocks) * BLOCK <= job.columns) return;
+    // Binary32 weights that are not expanded wait on memory, and are fastest read whole.
+    if ((block + blocks) * BLOCK <= job.columns || (strip.codec.bits === 32 && job.direct !== 0)) return;
     strip.columns = job.columns - block * BLOCK;
+    const paddedEnd = strip.end;
     strip.end = strip.begin + (strip.columns / 8) * Layout.octetBytes(strip.codec.bits);
-    // The CPU does not fetch ahead across the gaps.
-    strip.touched = load<u32>(Layout.elements(job.weights, Panels.tile(job, panel + 8)));
+    // The CPU fetches ahead only while every cache line is read.
+    for (let at = strip.end; at < paddedEnd; at += 64) strip.touched = load<u32>(at);
   }
 
   /** The same for the direct kernels of integers, with as many blocks as can be taken at once, up to `most`. */
