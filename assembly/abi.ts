@@ -240,7 +240,7 @@ export class Product {
   weights: Matrix;
   /** The last `weights.rows % PANEL` rows, as a whole panel. */
   lastPanel: Matrix;
-  /** K, rounded up to whole octets. */
+  /** The columns that the kernels of floats take: K, rounded up to whole octets or blocks. */
   columns: u32;
   /** A byte per column, from `measureColumns`. */
   columnNorms: usize;

@@ -35,8 +35,7 @@ export class Panels {
   /** The same for the kernels of floats, which can skip the padding that ends a row: most of a short one. */
   @inline static openTrimmed(strip: Strip, job: Product, panel: u32, block: u32, blocks: u32): void {
     Panels.open(strip, job, panel, block, blocks, job.weights.group);
-    // Binary32 weights that are not expanded wait on memory, and are fastest read whole.
-    if ((block + blocks) * BLOCK <= job.columns || (strip.codec.bits === 32 && job.direct !== 0)) return;
+    if ((block + blocks) * BLOCK <= job.columns) return;
     strip.columns = job.columns - block * BLOCK;
     const paddedEnd = strip.end;
     strip.end = strip.begin + (strip.columns / 8) * Layout.octetBytes(strip.codec.bits);

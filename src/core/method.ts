@@ -137,6 +137,14 @@ export function roundingFor(treatment: Treatment, isStored: boolean, weights: St
   return typeof treatment === "string" || isStored ? Rounding.None : Rounding.Format;
 }
 
+const MOST_TRIMMED_BLOCKS = 4;
+
+/** Skipping a row's padding breaks the stream from memory, which costs more than it saves in long rows and direct F32. */
+export function floatColumns({ direct }: Method, { format, columns, blocks }: MatrixLayout): number {
+  const isWhole = blocks > MOST_TRIMMED_BLOCKS || (direct && format.element.bits === 32);
+  return isWhole ? blocks * BLOCK : 8 * Math.ceil(columns / 8);
+}
+
 /** Bytes in one operand row (see assembly/matmul/operands.ts). */
 export function operandBytes({ arithmetic, group, lifts }: Method, blocks: number): number {
   if (arithmetic === Arithmetic.Floats) return blocks * BLOCK * (lifts ? 8 : 4);

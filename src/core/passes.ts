@@ -21,6 +21,7 @@ import {
   chooseMethod,
   chooseTiling,
   EXACT,
+  floatColumns,
   hasNoPanel,
   type Method,
   normBlocksFor,
@@ -80,7 +81,7 @@ export function* recordFor(frame: Frame, { weights, treatment }: Operation, isSt
       weights.layout.rows % PANEL === 0 || hasNoPanel(weights.layout)
         ? 0
         : yield* gatherLastPanel(frame, weights, matrix),
-    columns: 8 * Math.ceil(weights.layout.columns / 8),
+    columns: 0,
     columnNorms: weights.address + weights.layout.codeBytes,
     coded: 0,
     codedBytes: 0,
@@ -125,6 +126,7 @@ function describePass(
   const hasOutliers = method.encoding === Encoding.Int16;
   record.count = rows.length;
   record.rowList = frame.putWords(rows);
+  record.columns = floatColumns(method, weights.layout);
   record.encoding = method.encoding;
   record.arithmetic = method.arithmetic;
   record.group = method.group;
