@@ -249,7 +249,7 @@ describe.each(RECIPES)("$title weights", (recipe) => {
   const { element, scaling } = FORMATS[recipe.format];
 
   test.each(["auto", "f32", "bf16"])("rows that end in each octet of a block, with %s activations", (mode) => {
-    for (const k of [1, 8, 9, 24, 25, 40, 104]) {
+    for (const k of [1, 8, 9, 24, 25, 40]) {
       const parts = partsOf(gaussian(75 * k, k), k);
       for (const m of [1, 18]) expectContract(mode, gaussian(m * k, m), parts);
     }

@@ -137,12 +137,10 @@ export function roundingFor(treatment: Treatment, isStored: boolean, weights: St
   return typeof treatment === "string" || isStored ? Rounding.None : Rounding.Format;
 }
 
-const MOST_TRIMMED_BLOCKS = 4;
-
-/** Skipping a row's padding breaks the stream from memory, which costs more than it saves in long rows and direct F32. */
+/** Skipping padding breaks the stream from memory. In longer rows, and for direct F32, that can cost more than it saves. */
 export function floatColumns({ direct }: Method, { format, columns, blocks }: MatrixLayout): number {
-  const isWhole = blocks > MOST_TRIMMED_BLOCKS || (direct && format.element.bits === 32);
-  return isWhole ? blocks * BLOCK : 8 * Math.ceil(columns / 8);
+  const skipsPadding = blocks === 1 && !(direct && format.element.bits === 32);
+  return skipsPadding ? 8 * Math.ceil(columns / 8) : blocks * BLOCK;
 }
 
 /** Bytes in one operand row (see assembly/matmul/operands.ts). */
