@@ -76,7 +76,7 @@ function checkProduct(
     checkValues("bias", bias);
     checkLength("bias", bias, n, () => "(one for each row of w)");
   }
-  const out = outputArray(outOption, m * n, () => `for ${m} rows of ${n}`);
+  const out = outputArray(outOption, m * n, () => `for ${m} ${m === 1 ? "row" : "rows"} of ${n}`);
   const treatment = x instanceof StoredMatrix ? x.layout.format : treatmentOf(activations);
   return { x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined, isAsync };
 }
