@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Command, Option } from "commander";
 import { shareOfLimit } from "../dist/bench/cell.js";
+import { counted } from "../dist/core/counted.js";
 import { renderTable } from "../src/cli/table.ts";
 import { installed } from "../test/hosts/hosts.ts";
 import { copyPeerFiles } from "./peers/files.ts";
@@ -43,7 +44,7 @@ async function startRun(node: string, threads: string): Promise<Run> {
 }
 
 function titleOf({ node, threads }: Run): string {
-  return `Node ${Number.parseInt(node.slice(1), 10)}, ${threads} thread${threads > 1 ? "s" : ""}`;
+  return `Node ${Number.parseInt(node.slice(1), 10)}, ${counted(threads, "thread")}`;
 }
 
 function printRates(run: Run): void {

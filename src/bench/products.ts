@@ -1,5 +1,6 @@
 // What `narrowfloat bench` measures. It runs in any host.
 
+import { counted } from "../core/counted.ts";
 import { defaultThreads } from "../core/create.ts";
 import { hasIntegers } from "../core/layout.ts";
 import { gaussian } from "../core/random.ts";
@@ -10,7 +11,6 @@ import type { Matrix } from "./contender.ts";
 import { type Limits, measureLimits } from "./limits.ts";
 import { packOurs } from "./ours.ts";
 import type { BenchPlan, BenchReport, BenchResult, Measurement, OnProgress, ThreadsPlan } from "./plan.ts";
-import { counted } from "./wording.ts";
 
 /** The default, and `"int8"` where it gains. */
 export function usualModes(format: FormatName): Activations[] {

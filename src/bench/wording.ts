@@ -1,15 +1,12 @@
 // Figures as text, for the command line and the page alike.
 
+import { counted } from "../core/counted.ts";
 import type { GenerationStats } from "../llm/index.ts";
 import type { BenchResult, Measurement } from "./plan.ts";
 
 export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
   return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${" kMGT"[power]}B`;
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 export function percent(share: number, digits = 2): string {

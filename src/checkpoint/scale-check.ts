@@ -1,3 +1,4 @@
+import { counted } from "../core/counted.ts";
 import { FORMATS, type Parts } from "../index.ts";
 import { bytesOf } from "./containers/stored.ts";
 import { isQuantized, type Logical, slabsOf } from "./layouts/logical.ts";
@@ -31,5 +32,5 @@ export async function findBadScales(logical: Logical): Promise<string | undefine
     count += countBadScales({ format, scales });
   }
   const kind = FORMATS[format].scaling.startsWith("f") ? "NaN or infinite" : "NaN";
-  return count > 0 ? `has ${count} ${kind} scale${count > 1 ? "s" : ""}` : undefined;
+  return count > 0 ? `has ${counted(count, `${kind} scale`)}` : undefined;
 }

@@ -1,8 +1,9 @@
 import { Command } from "commander";
 import { type Comparison, compare, TIMED_ROWS } from "../bench/compare.ts";
 import { checkpointMatrices, sampleMatrices } from "../bench/matrices.ts";
-import { counted, giga, percent } from "../bench/wording.ts";
+import { giga, percent } from "../bench/wording.ts";
 import { openCheckpoint } from "../checkpoint/index.ts";
+import { counted } from "../core/counted.ts";
 import { type Block, FORMAT_NAMES, type ScaleRuleName } from "../formats/formats.ts";
 import { type Activations, createEngine, type EngineOptions, type FormatName } from "../index.ts";
 import {

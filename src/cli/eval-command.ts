@@ -9,8 +9,9 @@ import {
   WINDOW_TOKENS,
 } from "../bench/evaluate.ts";
 import { SAMPLE_TEXT } from "../bench/sample-text.ts";
-import { counted, formatBytes, percent } from "../bench/wording.ts";
+import { formatBytes, percent } from "../bench/wording.ts";
 import { isQuantized } from "../checkpoint/layouts/logical.ts";
+import { counted } from "../core/counted.ts";
 import { ACTIVATIONS } from "../core/matmul.ts";
 import { FORMAT_NAMES } from "../formats/formats.ts";
 import { createEngine, type EngineInfo } from "../index.ts";

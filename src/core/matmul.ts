@@ -18,6 +18,7 @@ import {
   type Values,
   wrongType,
 } from "./arguments.ts";
+import { counted } from "./counted.ts";
 import type { Treatment } from "./method.ts";
 import { type ProductRequest, product } from "./product.ts";
 import { MAX_DIMENSION } from "./shape.ts";
@@ -76,7 +77,7 @@ function checkProduct(
     checkValues("bias", bias);
     checkLength("bias", bias, n, () => "(one for each row of w)");
   }
-  const out = outputArray(outOption, m * n, () => `for ${m} ${m === 1 ? "row" : "rows"} of ${n}`);
+  const out = outputArray(outOption, m * n, () => `for ${counted(m, "row")} of ${n}`);
   const treatment = x instanceof StoredMatrix ? x.layout.format : treatmentOf(activations);
   return { x, m, weights, treatment, bias, out, isOutFresh: outOption === undefined, isAsync };
 }

@@ -2,7 +2,8 @@
 
 import { barX, type PlotOptions, text } from "@observablehq/plot";
 import { type BenchReport, DEFAULT_PLAN } from "../../../dist/bench/plan.js";
-import { counted, describeRun, giga, measurementRows, RATE_LEGEND } from "../../../dist/bench/wording.js";
+import { describeRun, giga, measurementRows, RATE_LEGEND } from "../../../dist/bench/wording.js";
+import { counted } from "../../../dist/core/counted.js";
 import { FORMAT_NAMES } from "../../../dist/formats/formats.js";
 import { Chart } from "./chart.ts";
 import { checkboxes, find, showTable } from "./dom.ts";

@@ -1,4 +1,4 @@
-import { counted } from "../../../dist/bench/wording.js";
+import { counted } from "../../../dist/core/counted.js";
 import { setUpBench } from "./bench.ts";
 import { setUpBlock } from "./block.ts";
 import { setUpChat } from "./chat.ts";
